@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -46,6 +47,9 @@ def main(count):
         holds = wall < GOAL_SECONDS
         print(f"report as JSON, CSV and HTML: {wall:.2f} s ({cpu:.2f} s of CPU)")
         print(f"goal, under {GOAL_SECONDS:.0f} s: {'holds' if holds else 'MISSED'}")
+        argv = [Path(sys.executable).with_name("cascade"), "report"]
+        wall, _ = timed(lambda: subprocess.run(argv, cwd=folder, check=True, capture_output=True))
+        print(f"the command `cascade report`, from start to exit: {wall:.2f} s")
         wall, _ = timed(lambda: (history.evidence(), history.record(samples.run(samples.small("passed")))))
         print(f"reading the memory and recording one more run: {wall * 1000:.1f} ms")
     return 0 if holds else 1

@@ -8,6 +8,8 @@ import pytest
 
 from cascade_lsp.config import paths
 from cascade_lsp.engine import Engine
+from cascade_lsp.history.store import History
+from tests.history.samples import run, small
 from tests.projects import BROKEN, FIXED, calc_project, write
 
 STORED = Path(__file__).with_name("format1")
@@ -28,6 +30,13 @@ def test_the_history_and_the_memory_keep_their_figures(engine):
     assert totals["cost_usd"] == pytest.approx(0.001378 + 0.01589 + 0.1)
     [memory] = engine.memory()
     assert (memory.task_class, memory.attempts, memory.passes) == ("fix/python/small", 1, 0)
+
+
+def test_the_history_takes_further_runs_in_the_format_that_it_had(engine):
+    history = History(engine.root)
+    history.record(run(small("passed")))
+    assert engine.report().totals["runs"] == 2
+    assert history.database.read(lambda db: db.execute("PRAGMA user_version").fetchone()) == (1,)
 
 
 async def test_a_kept_run_is_shown_and_undone(engine):

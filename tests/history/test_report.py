@@ -1,6 +1,7 @@
 import csv as csv_reader
 import io
 import json
+import statistics
 import time
 from dataclasses import replace
 from datetime import datetime
@@ -11,7 +12,7 @@ from cascade_lsp.errors import UsageError
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.history import csv, html, report, since
 from cascade_lsp.history.store import History
-from tests.history.samples import WEDNESDAY, WEEK, call, large, run, small
+from tests.history.samples import WEDNESDAY, WEEK, call, large, run, small, varied
 
 
 @pytest.fixture
@@ -59,6 +60,33 @@ def test_weeks_start_on_monday(built):
     days = (datetime(2026, 1, 4, 21), datetime(2026, 1, 5, 3), datetime(2026, 1, 11, 21))
     weeks = built(*(run(small("passed"), started=day.timestamp()) for day in days)).records("weeks")
     assert [pick(week, "week runs") for week in weeks] == [["2025-12-29", 1], ["2026-01-05", 2]]
+
+
+@pytest.fixture
+def central_europe():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="the time zone cannot be set")
+def test_weeks_start_at_local_midnight_in_winter_and_in_summer(central_europe, built):
+    mondays = (datetime(2026, 1, 5), datetime(2026, 7, 6))
+    moments = [monday.timestamp() + seconds for monday in mondays for seconds in (-1, 0)]
+    weeks = built(*(run(small("passed"), started=moment) for moment in moments)).records("weeks")
+    assert [week["week"] for week in weeks] == ["2025-12-29", "2026-01-05", "2026-06-29", "2026-07-06"]
+
+
+@pytest.mark.parametrize("count", [2, 11, 200])
+def test_median_and_p90_are_those_of_the_chosen_runs(built, count):
+    earlier = run(small("passed", seconds=1000), started=WEDNESDAY - 1)
+    runs = list(varied(count, weeks=5))
+    figures = built(earlier, *runs, start=WEDNESDAY).to_json()
+    for record, timed in ((figures, runs), (figures["lanes"][0], [one.attempts[0] for one in runs])):
+        deciles = statistics.quantiles([one.seconds for one in timed], n=10, method="inclusive")
+        assert pick(record, "median_seconds p90_seconds") == pytest.approx([deciles[4], deciles[8]])
 
 
 def test_since_leaves_earlier_work_out_of_every_table(built):

@@ -1,19 +1,18 @@
 """Sums the history into plain records. SQLite does the adding, so that a long history stays quick."""
 
 import sqlite3
-import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any, get_args
 
 from cascade_lsp.events import AttemptVerdict, CheckStatus, Outcome
 from cascade_lsp.runs import total
 
 Record = dict[str, Any]
-_WEEK = 7 * 86400
-_FIRST_MONDAY = date(1970, 1, 5)
+_KIND = ("task_class", "outcome", "primary", "escalation", "priced")
+_QUANTILES = {"median_seconds": 0.5, "p90_seconds": 0.9}
 
 
 def _known_sum(column: str) -> str:
@@ -24,8 +23,9 @@ def _known_sum(column: str) -> str:
 @dataclass(frozen=True)
 class Figures:
     groups: Sequence[Record] = ()
-    """Runs, summed as finely as any table needs. `sum_runs` and `runs_by` add them up."""
-    latency: Record = field(default_factory=lambda: _latency([]))
+    """Runs, summed by `_KIND`. `sum_runs` and `runs_by` add them up."""
+    weeks: Sequence[Record] = ()
+    latency: Record = field(default_factory=lambda: dict.fromkeys(_QUANTILES))
     lanes: Sequence[Record] = ()
     checks: Sequence[Record] = ()
     unverified_folders: Sequence[Record] = ()
@@ -33,11 +33,14 @@ class Figures:
 
 
 def measure(db: sqlite3.Connection, since: float) -> Figures:
-    seconds = [s for (s,) in db.execute("SELECT seconds FROM runs NOT INDEXED WHERE at >= ?", [since])]
+    weeks = dict(_groups_by_week(db, since))
+    kinds = split([group for groups in weeks.values() for group in groups], *_KIND)
+    groups = [{**kind, **_merged(part)} for kind, part in kinds]
     folders = "SELECT folder, count(*) AS runs FROM unverified_folders WHERE at >= ? GROUP BY 1"
     return Figures(
-        _groups(db, since),
-        _latency(seconds),
+        groups,
+        [{"week": monday.isoformat(), **sum_runs(part)} for monday, part in weeks.items()],
+        _latency(db, sum(group["runs"] for group in groups), "FROM runs WHERE at >= ?", since),
         [lane for name in ("primary", "escalation") if (lane := _lane(db, name, since))],
         _checks(db, since),
         _records(db, f"{folders} ORDER BY 2 DESC, 1", since),
@@ -55,8 +58,7 @@ def gateway_calls(db: sqlite3.Connection, since: float) -> list[Record]:
 
 
 def sum_runs(groups: Sequence[Record]) -> Record:
-    counts = ("runs", "tried_primary", "escalated", "skipped_primary", "primary_added_seconds")
-    sums = {key: sum(group[key] for group in groups) for key in counts}
+    sums = _counted(groups)
     outcomes = {name: sum(g["runs"] for g in groups if g["outcome"] == name) for name in get_args(Outcome)}
     rate = sums["escalated"] / sums["tried_primary"] if sums["tried_primary"] else None
     return {**sums, **outcomes, "escalation_rate": rate, **spending(groups)}
@@ -96,16 +98,31 @@ def split(records: Sequence[Record], *keys: str) -> list[tuple[Record, list[Reco
     return [(dict(zip(keys, values, strict=True)), part) for values, part in parts.items()]
 
 
-def _groups(db: sqlite3.Connection, since: float) -> list[Record]:
+def _groups_by_week(db: sqlite3.Connection, since: float) -> Iterator[tuple[date, list[Record]]]:
+    """A week at a time, as its bounds move with summer time, and small sorts are quicker than one large."""
     query = f"""
-        SELECT CAST((at + ?) / {_WEEK} AS INTEGER) AS week, task_class, outcome, primary_model AS "primary",
-            escalation_model AS escalation, cost_usd + frontier_usd NOT NULL AS priced, count(*) AS runs,
+        SELECT task_class, outcome, primary_model AS "primary", escalation_model AS escalation,
+            cost_usd + frontier_usd NOT NULL AS priced, count(*) AS runs,
             sum(tried_primary) AS tried_primary, sum(escalated) AS escalated,
             sum(skipped_primary) AS skipped_primary, total(added_seconds) AS primary_added_seconds,
             {_known_sum("cost_usd")}, {_known_sum("frontier_usd")}
-        FROM runs NOT INDEXED WHERE at >= ? GROUP BY 1, 2, 3, 4, 5, 6"""
-    groups = _records(db, query, time.localtime().tm_gmtoff - 4 * 86400, since)
-    return [{**g, "week": (_FIRST_MONDAY + timedelta(weeks=g["week"])).isoformat()} for g in groups]
+        FROM runs WHERE at >= ? AND at < ? GROUP BY 1, 2, 3, 4, 5"""
+    while (first := db.execute("SELECT min(at) FROM runs WHERE at >= ?", [since]).fetchone()[0]) is not None:
+        day = date.fromtimestamp(first)
+        monday = day - timedelta(days=day.weekday())
+        # If midnight comes twice, the later: the end must lie past `first`.
+        since = datetime.combine(monday + timedelta(weeks=1), time(fold=1)).timestamp()
+        yield monday, _records(db, query, first, since)
+
+
+def _merged(groups: Sequence[Record]) -> Record:
+    costs = {key: total(group[key] for group in groups) for key in ("cost_usd", "frontier_usd")}
+    return {**_counted(groups), **costs}
+
+
+def _counted(groups: Sequence[Record]) -> Record:
+    counts = ("runs", "tried_primary", "escalated", "skipped_primary", "primary_added_seconds")
+    return {key: sum(group[key] for group in groups) for key in counts}
 
 
 def _lane(db: sqlite3.Connection, lane: str, since: float) -> Record | None:
@@ -116,7 +133,7 @@ def _lane(db: sqlite3.Connection, lane: str, since: float) -> Record | None:
         return None
     counts = {key: sum(p[key] for p in parts) for key in ("attempts", "input_tokens", "output_tokens")}
     verdicts = dict.fromkeys(get_args(AttemptVerdict), 0) | {p["verdict"]: p["attempts"] for p in parts}
-    latency = _latency([seconds for (seconds,) in db.execute(f"SELECT seconds {chosen}", [lane, since])])
+    latency = _latency(db, counts["attempts"], chosen, lane, since)
     return {"lane": lane, **counts, **verdicts, **latency, "cost_usd": total(p["cost_usd"] for p in parts)}
 
 
@@ -135,17 +152,16 @@ def _checks(db: sqlite3.Connection, since: float) -> list[Record]:
     return records
 
 
-def _latency(seconds: list[float]) -> Record:
-    seconds.sort()
-    return {"median_seconds": _quantile(seconds, 0.5), "p90_seconds": _quantile(seconds, 0.9)}
+def _latency(db: sqlite3.Connection, count: int, chosen: str, *values: Any) -> Record:
+    """Of the `count` rows that `chosen` names. An index has them in order, so SQLite only steps along it."""
 
+    def quantile(share: float) -> float:
+        below, part = divmod(share * (count - 1), 1)
+        query = f"SELECT seconds {chosen} ORDER BY seconds LIMIT 2 OFFSET {below:.0f}"
+        pair: list[float] = [seconds for (seconds,) in db.execute(query, values)]
+        return pair[0] + (pair[-1] - pair[0]) * part
 
-def _quantile(ordered: Sequence[float], share: float) -> float | None:
-    if not ordered:
-        return None
-    below, part = divmod(share * (len(ordered) - 1), 1)
-    low, high = ordered[int(below)], ordered[min(int(below) + 1, len(ordered) - 1)]
-    return low + (high - low) * part
+    return {name: quantile(share) if count else None for name, share in _QUANTILES.items()}
 
 
 def _records(db: sqlite3.Connection, query: str, *values: Any) -> list[Record]:

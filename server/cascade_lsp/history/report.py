@@ -86,7 +86,7 @@ def build(history: History, since: float | None = None) -> Report:
         "checks": own.checks,
         "classes": figures.runs_by(own.groups, "task_class"),
         "pairs": figures.runs_by(own.groups, "primary", "escalation"),
-        "weeks": sorted(figures.runs_by(own.groups, "week"), key=lambda record: record["week"]),
+        "weeks": own.weeks,
         "gateway": routes,
         "gateway_calls": calls,
     }

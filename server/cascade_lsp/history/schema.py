@@ -40,6 +40,8 @@ MIGRATIONS: list[str] = [
     )
     """,
 ]
+# An index is no part of the format: every version reads and writes a file with or without it.
+_INDEXES = {"runs_by_seconds": "runs (seconds, at)", "attempts_by_seconds": "attempts (lane, seconds, at)"}
 
 
 class NewerFormat(Exception):
@@ -57,6 +59,12 @@ def migrate(db: sqlite3.Connection) -> None:
             for statement in migration.split(";"):  # executescript would commit first
                 db.execute(statement)
         db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def add_indexes(db: sqlite3.Connection) -> None:
+    """For writers to call, so that a report never has to write."""
+    for name, columns in _INDEXES.items():
+        db.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
 
 
 def _version(db: sqlite3.Connection) -> int:

@@ -17,6 +17,7 @@ from typing import Any, Literal
 from cascade_lsp.config import paths
 from cascade_lsp.events import Emit, Lane, ignore
 from cascade_lsp.history.database import Database
+from cascade_lsp.history.schema import add_indexes
 from cascade_lsp.models.messages import Usage
 from cascade_lsp.runs import Run
 from cascade_lsp.tallies import ClassTally, Tallies, Tally
@@ -50,6 +51,7 @@ class History:
         """One transaction. A run that is already there is not counted again."""
 
         def change(db: sqlite3.Connection) -> None:
+            add_indexes(db)
             tallies = _load_tallies(db)
             for run in runs:
                 if _insert_run(db, run):
