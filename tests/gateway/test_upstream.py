@@ -1,0 +1,180 @@
+"""The HTTP between the gateway and a target."""
+
+import base64
+import contextlib
+import gzip
+import http.client
+import json
+import ssl
+
+import pytest
+import trustme
+
+from tests.gateway import rig
+from tests.gateway.peer import ANSWER, Act, Peer, reply
+
+CHUNKED = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
+BASIC = f"Basic {base64.b64encode(b'me:p@ss').decode()}"
+
+
+def route_to(base_url, **keys):
+    far = {"kind": "openai", "base_url": f"{base_url}/v1", **keys}
+    return {"providers": {"far": far}, "model": {"router": {"target": "far/far"}}}
+
+
+def text(response):
+    return response.json()["choices"][0]["message"]["content"]
+
+
+@pytest.fixture
+def peer():
+    with Peer() as peer:
+        yield peer
+
+
+@pytest.fixture
+def gateway(start, peer):
+    return start(**route_to(f"http://127.0.0.1:{peer.port}"))
+
+
+@pytest.fixture
+def proxied(monkeypatch):
+    def through(scheme, proxy):
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv(f"{scheme}_proxy", f"http://me:p%40ss@127.0.0.1:{proxy.port}")
+
+    return through
+
+
+@pytest.fixture
+def certified(tmp_path, monkeypatch):
+    """Makes a server's side of TLS for a name, from an authority that a new process will trust."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+
+    def context(name):
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        authority.issue_cert(name).configure_cert(tls)
+        return tls
+
+    return context
+
+
+def test_turns_share_a_connection_but_no_headers(start, peer):
+    gateway = start(**route_to(f"http://127.0.0.1:{peer.port}", auth="passthrough"))
+    gateway.post(headers={"authorization": "Bearer first", "openai-project": "first"})
+    gateway.post(messages=[{"role": "user", "content": "é" * 100}])
+    first, second = peer.seen
+    assert (first.line, first.connection) == ("POST /v1/chat/completions HTTP/1.1", second.connection)
+    assert first.headers["authorization"] == "Bearer first"
+    assert "first" not in str(second.headers)
+    assert second.headers["host"] == f"127.0.0.1:{peer.port}"
+    assert len({name.lower() for name in second.headers}) == len(second.headers)
+    assert json.loads(second.body)["messages"][0]["content"] == "é" * 100
+
+
+FRAMINGS = {
+    "chunked": Act(CHUNKED + b"%x\r\n%s\r\n0\r\n\r\n" % (len(ANSWER), ANSWER)),
+    "ended by closing": Act(b"HTTP/1.0 200 OK\r\n\r\n" + ANSWER, closes=True),
+    "told to close": Act(reply(ANSWER, b"connection: close"), reads_body=False),
+    "compressed unasked": Act(reply(gzip.compress(ANSWER), b"content-encoding: gzip")),
+    "after interim answers": Act(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\n\r\n" + reply()),
+    "longer than any buffer": Act(reply(ANSWER + b" " * (4 << 20))),
+    "with a second answer behind it": Act(reply() + reply(ANSWER.replace(b"far answer", b"a stray"))),
+}
+
+
+@pytest.mark.parametrize("framing", FRAMINGS)
+def test_an_answer_is_read_however_it_is_framed_and_so_is_the_next(gateway, peer, framing):
+    peer.acts.append(FRAMINGS[framing])
+    assert [text(gateway.post()) for _ in range(2)] == ["far answer"] * 2
+
+
+FAULTS = {
+    "no answer": (Act(b"", closes=True), "could not be reached"),
+    "not HTTP": (Act(b"SSH-2.0-server\r\n\r\n"), "could not be reached"),
+    "another protocol": (Act(b"HTTP/1.1 101 Go\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n"), "101"),
+    "half a body": (Act(reply()[:-5], closes=True), "broke off"),
+    "half a chunk": (Act(CHUNKED + b"ff\r\n{", closes=True), "broke off"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_broken_answer_is_a_502_that_spoils_no_later_turn(gateway, peer, fault):
+    act, words = FAULTS[fault]
+    peer.acts.append(act)
+    failed = gateway.post()
+    assert failed.status_code == 502
+    assert words in failed.json()["error"]["message"]
+    assert text(gateway.post()) == "far answer"
+
+
+@pytest.mark.parametrize("before_silence", [b"", reply()[:-5]], ids=["head", "body"])
+def test_a_silent_target_meets_the_providers_timeout(start, peer, before_silence):
+    gateway = start(**route_to(f"http://127.0.0.1:{peer.port}", timeout=0.2))
+    peer.acts.append(Act(before_silence))
+    assert "Timeout" in gateway.post().json()["error"]["message"]
+    rig.until(lambda: peer.ended == [0])
+
+
+@pytest.mark.parametrize("before_silence", [b"", reply()[:-5]], ids=["head", "body"])
+def test_a_connection_whose_turn_was_abandoned_is_cut_and_never_reused(gateway, peer, before_silence):
+    peer.acts.append(Act(before_silence))
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", gateway.http.base_url.port)) as client:
+        client.request("POST", rig.PATHS["openai"], json.dumps({"model": "auto", "messages": rig.TASK}))
+        rig.until(lambda: peer.seen)
+    rig.until(lambda: peer.ended == [0])
+    assert text(gateway.post()) == "far answer"
+
+
+def test_a_connection_that_the_target_has_closed_meanwhile_is_replaced(gateway, peer):
+    peer.acts.append(Act(closes=True))
+    gateway.post()
+    rig.until(lambda: peer.ended == [0])
+    assert text(gateway.post()) == "far answer"
+
+
+def test_a_refusal_arrives_though_the_target_never_reads_the_body(gateway, peer):
+    refusal = reply(b'{"error": "too big"}', b"content-type: application/json", status=b"413 Too Large")
+    peer.acts.append(Act(refusal, reads_body=False))
+    refused = gateway.post(messages=[{"role": "user", "content": "x" * (24 << 20)}])
+    assert (refused.status_code, refused.headers["content-type"]) == (413, "application/json")
+    assert text(gateway.post()) == "far answer"
+
+
+def test_a_password_in_the_address_is_sent_as_a_header(start, peer):
+    assert text(start(**route_to(f"http://me:p%40ss@127.0.0.1:{peer.port}")).post()) == "far answer"
+    [seen] = peer.seen
+    assert (seen.headers["authorization"], seen.headers["host"]) == (BASIC, f"127.0.0.1:{peer.port}")
+
+
+def test_a_proxy_gets_the_whole_address_and_its_password_on_every_turn(start, peer, proxied):
+    proxied("http", peer)
+    gateway = start(**route_to("http://me:p%40ss@models.example"))
+    assert [text(gateway.post()) for _ in range(2)] == ["far answer"] * 2
+    assert [(seen.line, seen.headers["proxy-authorization"]) for seen in peer.seen] == [
+        ("POST http://models.example/v1/chat/completions HTTP/1.1", BASIC)
+    ] * 2
+
+
+def test_a_tunnel_keeps_the_proxys_password_and_the_key_apart(models, tmp_path, certified, proxied):
+    with Peer(certified("models.example"), is_proxy=True) as proxy:
+        proxied("https", proxy)
+        rig.configure(models, **route_to("https://models.example", auth="passthrough"))
+        with rig.as_process(tmp_path) as gateway:
+            key = {"authorization": f"Bearer {rig.KEY}"}
+            assert [text(gateway.post(headers=key)) for _ in range(2)] == ["far answer"] * 2
+    assert [(s.line, s.headers["proxy-authorization"], s.headers["authorization"]) for s in proxy.seen] == [
+        ("CONNECT models.example:443 HTTP/1.1", BASIC, None),
+        *[("POST /v1/chat/completions HTTP/1.1", None, f"Bearer {rig.KEY}")] * 2,
+    ]
+
+
+@pytest.mark.parametrize(("name", "status", "sent"), [("127.0.0.1", 200, 1), ("another.example", 502, 0)])
+def test_a_certificate_must_be_the_targets(models, tmp_path, certified, name, status, sent):
+    with Peer(certified(name)) as peer:
+        rig.configure(models, **route_to(f"https://127.0.0.1:{peer.port}"))
+        with rig.as_process(tmp_path) as gateway:
+            assert (gateway.post().status_code, len(peer.seen)) == (status, sent)
