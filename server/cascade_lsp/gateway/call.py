@@ -11,6 +11,7 @@ from yarl import URL
 from cascade_lsp.gateway.fitting import Fit
 from cascade_lsp.gateway.refusal import Refusal, message_in
 from cascade_lsp.gateway.turn import Turn
+from cascade_lsp.gateway.upstream import Response, Unreachable, Upstream
 from cascade_lsp.gateway.wire import documents
 from cascade_lsp.gateway.wire.formats import OPENAI
 from cascade_lsp.gateway.wire.reply import Writer
@@ -18,7 +19,15 @@ from cascade_lsp.models.messages import Usage
 
 MAX_REPLY_BYTES = 64 << 20
 MAX_ERROR_BYTES = 1 << 20
-_PASSED_ON = ("retry-after", "x-should-retry", "request-id", "x-request-id", "anthropic-", "x-ratelimit-")
+_PASSED_ON = (
+    "content-type",
+    "retry-after",
+    "x-should-retry",
+    "request-id",
+    "x-request-id",
+    "anthropic-",
+    "x-ratelimit-",
+)
 
 
 class Broken(Exception):
@@ -32,11 +41,9 @@ class Broken(Exception):
 
 
 class Call:
-    def __init__(
-        self, session: aiohttp.ClientSession, turn: Turn, fit: Fit, max_bytes: int = MAX_REPLY_BYTES
-    ) -> None:
+    def __init__(self, upstream: Upstream, turn: Turn, fit: Fit, max_bytes: int = MAX_REPLY_BYTES) -> None:
         self.turn, self.target = turn, fit.target
-        self._session, self._fit, self._max_bytes = session, fit, max_bytes
+        self._upstream, self._fit, self._max_bytes = upstream, fit, max_bytes
         self._reader = self.target.format.reader()
         self.reply = self._reader.reply
         self.headers: dict[str, str] = {}
@@ -46,7 +53,7 @@ class Call:
         """Grows with all that arrives but pings."""
         self.seconds = 0.0
         self._started = time.monotonic()
-        self._response: aiohttp.ClientResponse | None = None
+        self._response: Response | None = None
         self._events: documents.Events | None = None
         self._writer: Writer | None = None
         self._sent, self._size = b"", 0
@@ -67,7 +74,7 @@ class Call:
     async def count_tokens(self) -> bytes:
         return await self._short_body(await self._accepted(self.target.url / "count_tokens"))
 
-    async def _accepted(self, url: URL) -> aiohttp.ClientResponse:
+    async def _accepted(self, url: URL) -> Response:
         refused: set[str] = set()
         while True:
             body, self._sent = self._fit.request(self.turn, refused)
@@ -80,32 +87,24 @@ class Call:
                     "unreachable", f"{self.target.id} answered {response.status}; check its base_url"
                 )
             said = await self._short_body(response)
-            response.release()
-            headers = {**_passed_on(response), "content-type": response.content_type}
-            refusal = Refusal(response.status, message_in(said), headers, (self.target.format, said))
+            response.close()
+            sent = (self.target.format, said)
+            refusal = Refusal(response.status, message_in(said), _passed_on(response), sent)
             name = self._fit.to_leave_out(self.turn, body, refusal)
             if name is None or name in refused:
                 raise refusal
             refused.add(name)
 
-    async def _post(self, url: URL) -> aiohttp.ClientResponse:
+    async def _post(self, url: URL) -> Response:
         target, self.billable = self.target, True
         try:
-            return await self._session.post(
-                url,
-                data=self._sent,
-                headers=target.headers(self.turn),
-                proxy=target.proxy,
-                allow_redirects=False,
-                timeout=target.timeout,
-            )
-        except aiohttp.ClientError as error:
+            headers = target.headers(self.turn)
+            return await self._upstream.post(url, target.proxy, headers, self._sent, target.timeout)
+        except Unreachable as why:
             self.billable = False
-            # Not the error's own text, which can hold the request's headers or a proxy's password.
-            why = getattr(error, "strerror", None) or type(error).__name__
             raise Broken("unreachable", f"{target.id} could not be reached: {why}") from None
 
-    async def _short_body(self, response: aiohttp.ClientResponse) -> bytes:
+    async def _short_body(self, response: Response) -> bytes:
         body = b""
         with contextlib.suppress(aiohttp.ClientError):
             while len(body) < MAX_ERROR_BYTES and (data := await response.content.readany()):
@@ -205,7 +204,7 @@ class Call:
         """Cuts the connection if the reply is unfinished, which is what stops the target's work."""
         self.seconds = self.seconds or time.monotonic() - self._started
         if self._response:
-            self._response.release()
+            self._response.close()
 
     async def hold(self, idle: float, duration: float) -> bytes:
         """The whole reply, within both limits in seconds."""
@@ -231,6 +230,6 @@ class Call:
         return b"".join(held)
 
 
-def _passed_on(response: aiohttp.ClientResponse) -> dict[str, str]:
+def _passed_on(response: Response) -> dict[str, str]:
     headers = ((name.lower(), value) for name, value in response.headers.items())
     return {name: value for name, value in headers if name.startswith(_PASSED_ON) and value.isascii()}

@@ -3,7 +3,6 @@
 import contextlib
 from dataclasses import dataclass
 
-import aiohttp
 from aiohttp import web
 
 from cascade_lsp.gateway.call import MAX_REPLY_BYTES, Broken, Call
@@ -14,12 +13,13 @@ from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.state.store import NEW, Change, Store
 from cascade_lsp.gateway.target import Target
 from cascade_lsp.gateway.turn import Turn
+from cascade_lsp.gateway.upstream import Upstream
 from cascade_lsp.routing.judge import one_line
 
 
 @dataclass(frozen=True)
 class Services:
-    session: aiohttp.ClientSession
+    upstream: Upstream
     store: Store
     ledger: Ledger
     metrics: Metrics
@@ -60,7 +60,7 @@ class Exchange:
 
     def call(self, target: Target, *, note: str | None = None, max_bytes: int = MAX_REPLY_BYTES) -> Call:
         fit = Fit(target, self.plan.first, self.conversation.signed, note)
-        return Call(self.services.session, self.turn, fit, max_bytes)
+        return Call(self.services.upstream, self.turn, fit, max_bytes)
 
     def account(self, call: Call, role: Role, source: str) -> None:
         if self.plan.route:

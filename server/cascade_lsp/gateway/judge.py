@@ -54,7 +54,7 @@ class Judge:
     ) -> T:
         router, seconds = self._router, self._router.judge_timeout_ms / 1000
         question = self._question(exchange.turn, held)
-        call = Call(exchange.services.session, question, self._fit, router.judge_max_response_bytes)
+        call = Call(exchange.services.upstream, question, self._fit, router.judge_max_response_bytes)
         outcome = "cancelled"
         try:
             await call.hold(seconds, seconds)

@@ -10,7 +10,6 @@ import sys
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
-import aiohttp
 from aiohttp import web
 
 from cascade_lsp.config import paths
@@ -25,6 +24,7 @@ from cascade_lsp.gateway.metrics import Metrics
 from cascade_lsp.gateway.routes import Routes
 from cascade_lsp.gateway.state.local import LocalStore
 from cascade_lsp.gateway.state.store import Store
+from cascade_lsp.gateway.upstream import Upstream
 from cascade_lsp.history.store import History
 
 log = logging.getLogger(__name__)
@@ -68,12 +68,8 @@ async def running(
         stack.push_async_callback(store.close)
         ledger = Ledger(History(root if (root / paths.PROJECT_FILE).is_file() else None, _log_notice))
         stack.push_async_callback(ledger.flush)
-        # No cookie jar: what a server sets for one caller must not be sent for the next, or for the judge.
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30), cookie_jar=aiohttp.DummyCookieJar()
-        )
-        await stack.enter_async_context(session)
-        endpoints = Endpoints(settings, routes, door, Services(session, store, ledger, Metrics()))
+        upstream = await stack.enter_async_context(contextlib.aclosing(Upstream()))
+        endpoints = Endpoints(settings, routes, door, Services(upstream, store, ledger, Metrics()))
         server = web.Server(endpoints.handle, handler_cancellation=True, access_log=None)
         runner = web.ServerRunner(server, shutdown_timeout=GRACE_SECONDS)
         await runner.setup()

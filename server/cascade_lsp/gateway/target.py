@@ -2,7 +2,6 @@
 
 import urllib.request
 
-import aiohttp
 from yarl import URL
 
 from cascade_lsp.config.providers import ModelRef
@@ -12,7 +11,6 @@ from cascade_lsp.gateway.wire.documents import digest
 from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI
 from cascade_lsp.gateway.wire.history import OUR_SIGNATURE
 
-CONNECT_SECONDS = 10
 _PATHS = {"anthropic": "/v1/messages", "openai": "/chat/completions", "ollama": "/v1/chat/completions"}
 # With the caller's own credential go the headers that a vendor expects to find beside it.
 _PASSTHROUGH = ("anthropic-", "openai-", "x-stainless-", "x-claude-code-", "x-app", "user-agent")
@@ -25,7 +23,7 @@ class Target:
         self.format = ANTHROPIC if ref.provider.kind == "anthropic" else OPENAI
         self.url = URL(ref.provider.base_url + _PATHS[ref.provider.kind])
         self.proxy = None if ref.provider.is_loopback else _proxy(self.url)
-        self.timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=ref.provider.timeout)
+        self.timeout = ref.provider.timeout
         self.max_output_tokens = ref.settings.max_output_tokens
         self.tag = digest(self.id, size=8)
         self.signature = OUR_SIGNATURE + self.tag
@@ -63,7 +61,6 @@ class Target:
 
 
 def _proxy(url: URL) -> str | None:
-    # Once a target: aiohttp's `trust_env` would read the environment and .netrc, in a thread, on every call.
     if urllib.request.proxy_bypass(url.host or ""):
         return None
     proxies = urllib.request.getproxies()

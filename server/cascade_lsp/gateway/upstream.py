@@ -1,0 +1,97 @@
+"""POSTs to the targets, over aiohttp's pool, TLS, proxies and parser.
+
+`ClientSession` is left out. It prepares every request afresh for cookies, redirects and tracing, none of
+which a relay may use, and that was a fifth of the time that the gateway added to a short turn.
+"""
+
+import asyncio
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import aiohttp
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError, StreamWriter
+from multidict import CIMultiDict
+from yarl import URL
+
+_CONNECTING = aiohttp.ClientTimeout(sock_connect=10)
+
+
+class Unreachable(Exception):
+    """No answer began. Its text holds none of the request's headers, and no proxy's password."""
+
+
+@dataclass
+class Response:
+    status: int
+    headers: Mapping[str, str]
+    content: aiohttp.StreamReader
+    """Reading it raises `aiohttp.ClientError` if the target breaks off or falls silent."""
+    _connection: Connection
+
+    def close(self) -> None:
+        """Keeps the connection for another request only if this one is over in both directions."""
+        transport = self._connection.transport
+        is_sent = transport and not transport.is_closing() and not transport.get_write_buffer_size()
+        if is_sent and self.content.is_eof():
+            self._connection.release()
+        else:
+            _cut(self._connection)
+
+
+class Upstream:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._pool = aiohttp.TCPConnector(limit=0, keepalive_timeout=30)
+        self._prepared = functools.cache(self._prepare)  # Addresses come from the settings, so they are few.
+
+    async def post(
+        self, url: URL, proxy: str | None, headers: Mapping[str, str], body: bytes, silence: float
+    ) -> Response:
+        """Returns when the answer's head has come. `silence` is the seconds allowed between two reads."""
+        request, line = self._prepared(url, proxy)
+        try:
+            connection = await self._pool.connect(request, [], _CONNECTING)
+            try:
+                # Its own headers win: `Host`, and any password in its address or in a plain proxy's.
+                head = request.headers.copy()
+                head.merge({**headers, "content-length": str(len(body))})
+                return await self._exchange(connection, line, head, body, silence)
+            except BaseException:
+                _cut(connection)
+                raise
+        except (aiohttp.ClientError, HttpProcessingError, TimeoutError) as error:
+            raise Unreachable(getattr(error, "strerror", None) or type(error).__name__) from None
+
+    async def aclose(self) -> None:
+        await self._pool.close()
+
+    def _prepare(self, url: URL, proxy: str | None) -> tuple[aiohttp.ClientRequest, str]:
+        request = aiohttp.ClientRequest("POST", url, proxy=URL(proxy) if proxy else None, loop=self._loop)
+        for name in ("accept-encoding", "user-agent", "content-length"):  # Each call brings its own.
+            request.headers.popall(name, None)
+        target = url.with_user(None) if proxy and url.scheme == "http" else url.raw_path_qs
+        return request, f"POST {target} HTTP/1.1"
+
+    async def _exchange(
+        self, connection: Connection, line: str, head: CIMultiDict[str], body: bytes, silence: float
+    ) -> Response:
+        protocol = connection.protocol
+        assert protocol is not None
+        protocol.set_response_params(read_until_eof=True, read_timeout=silence)
+        writer = StreamWriter(protocol, self._loop)
+        await writer.write_headers(line, head)
+        await writer.write(body, drain=False)  # A target may refuse a large body without reading it.
+        protocol.start_timeout()
+        while True:
+            message, content = await protocol.read()
+            if message.code >= 200 or message.code == 101:  # The others are interim, such as 103.
+                return Response(message.code, message.headers, content, connection)
+
+
+def _cut(connection: Connection) -> None:
+    """Closing alone would wait until the target had read all that was sent."""
+    if transport := connection.transport:
+        transport.abort()
+    connection.close()
