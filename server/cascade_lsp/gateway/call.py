@@ -59,6 +59,7 @@ class Call:
         self._sent, self._size = b"", 0
         self._whole: list[bytes] = []
         self._is_held = False
+        self._silence: float | None = self.target.timeout
 
     async def open(self) -> None:
         """Raises `Refusal` for an error status, and `Broken` if there is no answer."""
@@ -99,7 +100,7 @@ class Call:
         target, self.billable = self.target, True
         try:
             headers = target.headers(self.turn)
-            return await self._upstream.post(url, target.proxy, headers, self._sent, target.timeout)
+            return await self._upstream.post(url, target.proxy, headers, self._sent, self._silence)
         except Unreachable as why:
             self.billable = False
             raise Broken("unreachable", f"{target.id} could not be reached: {why}") from None
@@ -209,6 +210,8 @@ class Call:
     async def hold(self, idle: float, duration: float) -> bytes:
         """The whole reply, within both limits in seconds."""
         self._is_held = True
+        if idle <= self.target.timeout:  # The limit below always comes first, so one timer will do.
+            self._silence = None
         loop, held = asyncio.get_running_loop(), []
         end = loop.time() + duration
         limit = asyncio.timeout_at(min(end, loop.time() + idle))

@@ -11,10 +11,9 @@ from cascade_lsp.gateway.ledger import Ledger, Role
 from cascade_lsp.gateway.metrics import Metrics
 from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.state.store import NEW, Change, Store
-from cascade_lsp.gateway.target import Target
+from cascade_lsp.gateway.target import Target, for_header
 from cascade_lsp.gateway.turn import Turn
 from cascade_lsp.gateway.upstream import Upstream
-from cascade_lsp.routing.judge import one_line
 
 
 @dataclass(frozen=True)
@@ -123,15 +122,11 @@ class Exchange:
     def _announce(self, target: Target, decision: Decision) -> dict[str, str]:
         plan = self.plan
         labels = (plan.route or "", plan.algorithm, target.id if plan.route else "", decision.source)
-        self.services.metrics.decisions.labels(*labels).inc()
+        self.services.metrics.decisions[labels] += 1
         headers = {
             "x-gateway-route-source": decision.source,
-            "x-gateway-routed-model": _for_header(target.id),
+            "x-gateway-routed-model": target.header,
             "x-cascade-route-reason": decision.reason,
-            "x-cascade-route-detail": _for_header(decision.detail),
+            "x-cascade-route-detail": for_header(decision.detail),
         }
         return {name: value for name, value in headers.items() if value}
-
-
-def _for_header(text: str) -> str:
-    return text and one_line(text).encode("ascii", "replace").decode().strip()

@@ -70,7 +70,7 @@ class Judge:
                 log.warning("The judge %s gave no verdict: %s", call.target.id, cause)
             raise NoAnswer(outcome) from None
         finally:
-            exchange.services.metrics.judge_calls.labels(exchange.plan.route, "llm_classifier", outcome).inc()
+            exchange.services.metrics.judge_calls[exchange.plan.route or "", "llm_classifier", outcome] += 1
             exchange.account(call, "judge", outcome)
 
     def _question(self, turn: Turn, held: Sequence[tuple[str, str]]) -> Turn:

@@ -10,6 +10,7 @@ from cascade_lsp.gateway.turn import Turn
 from cascade_lsp.gateway.wire.documents import digest
 from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI
 from cascade_lsp.gateway.wire.history import OUR_SIGNATURE
+from cascade_lsp.routing.judge import one_line
 
 _PATHS = {"anthropic": "/v1/messages", "openai": "/chat/completions", "ollama": "/v1/chat/completions"}
 # With the caller's own credential go the headers that a vendor expects to find beside it.
@@ -20,6 +21,7 @@ class Target:
     def __init__(self, ref: ModelRef, key: str | None) -> None:
         self.ref, self._key = ref, key
         self.id = ref.id
+        self.header = for_header(self.id)
         self.format = ANTHROPIC if ref.provider.kind == "anthropic" else OPENAI
         self.url = URL(ref.provider.base_url + _PATHS[ref.provider.kind])
         self.proxy = None if ref.provider.is_loopback else _proxy(self.url)
@@ -58,6 +60,10 @@ class Target:
         if key and self.format is ANTHROPIC:  # Its SDK has used each, and servers know one or the other.
             headers["x-api-key"] = key
         return headers
+
+
+def for_header(text: str) -> str:
+    return text and one_line(text).encode("ascii", "replace").decode().strip()
 
 
 def _proxy(url: URL) -> str | None:

@@ -1,7 +1,7 @@
 """POSTs to the targets, over aiohttp's pool, TLS, proxies and parser.
 
 `ClientSession` is left out. It prepares every request afresh for cookies, redirects and tracing, none of
-which a relay may use, and that was a fifth of the time that the gateway added to a short turn.
+which a relay may use, and that was a sixth of the time that the gateway added to a short turn.
 """
 
 import asyncio
@@ -47,7 +47,7 @@ class Upstream:
         self._prepared = functools.cache(self._prepare)  # Addresses come from the settings, so they are few.
 
     async def post(
-        self, url: URL, proxy: str | None, headers: Mapping[str, str], body: bytes, silence: float
+        self, url: URL, proxy: str | None, headers: Mapping[str, str], body: bytes, silence: float | None
     ) -> Response:
         """Returns when the answer's head has come. `silence` is the seconds allowed between two reads."""
         request, line = self._prepared(url, proxy)
@@ -75,7 +75,7 @@ class Upstream:
         return request, f"POST {target} HTTP/1.1"
 
     async def _exchange(
-        self, connection: Connection, line: str, head: CIMultiDict[str], body: bytes, silence: float
+        self, connection: Connection, line: str, head: CIMultiDict[str], body: bytes, silence: float | None
     ) -> Response:
         protocol = connection.protocol
         assert protocol is not None

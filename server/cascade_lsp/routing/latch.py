@@ -1,8 +1,7 @@
 """What the gateway remembers of one conversation, and how each event changes it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 IDLE_SECONDS = 3600
 MAX_AGENTS = 256
@@ -10,17 +9,16 @@ MAX_SIGNED = 2048
 V = TypeVar("V")
 
 
-@dataclass(frozen=True)
-class Conversation:
+class Conversation(NamedTuple):
     """Counts and digests only, never text. Agents are keyed by digest; the main one is ""."""
 
     streak: int = 0
     latched_by: str | None = None
     """The signal that latched it."""
-    judge_calls: Mapping[str, int] = field(default_factory=dict)
-    choices: Mapping[str, str] = field(default_factory=dict)
+    judge_calls: Mapping[str, int] = {}
+    choices: Mapping[str, str] = {}
     """What a classifier picked for each agent."""
-    signed: Mapping[str, str] = field(default_factory=dict)
+    signed: Mapping[str, str] = {}
     """Which target wrote each piece of reasoning. The route's first target is left out."""
     gated_tree: str | None = None
     """The workspace as it was at this conversation's last gate."""
@@ -30,24 +28,24 @@ class Conversation:
     def voted(self, signal: str, escalate: bool, confirmations: int) -> "Conversation":
         streak = self.streak + 1 if escalate else 0
         latched_by = self.latched_by or (signal if streak >= confirmations else None)
-        return replace(self, streak=streak, latched_by=latched_by)
+        return self._replace(streak=streak, latched_by=latched_by)
 
     def latched(self, signal: str) -> "Conversation":
-        return replace(self, latched_by=self.latched_by or signal)
+        return self._replace(latched_by=self.latched_by or signal)
 
     def asked(self, agent: str) -> "Conversation":
         """Counts a judge call before it is made, so that concurrent turns cannot overspend."""
         calls = {**self.judge_calls, agent: self.judge_calls.get(agent, 0) + 1}
-        return replace(self, judge_calls=_newest(calls, MAX_AGENTS))
+        return self._replace(judge_calls=_newest(calls, MAX_AGENTS))
 
     def chose(self, agent: str, choice: str) -> "Conversation":
-        return replace(self, choices=_newest({**self.choices, agent: choice}, MAX_AGENTS))
+        return self._replace(choices=_newest({**self.choices, agent: choice}, MAX_AGENTS))
 
     def reasoned(self, marks: Iterable[str], target: str) -> "Conversation":
-        return replace(self, signed=_newest({**self.signed, **dict.fromkeys(marks, target)}, MAX_SIGNED))
+        return self._replace(signed=_newest({**self.signed, **dict.fromkeys(marks, target)}, MAX_SIGNED))
 
     def gated(self, tree: str, failures: Iterable[str]) -> "Conversation":
-        return replace(self, gated_tree=tree, failures=tuple(failures))
+        return self._replace(gated_tree=tree, failures=tuple(failures))
 
 
 def _newest(entries: dict[str, V], limit: int) -> dict[str, V]:

@@ -25,7 +25,7 @@ class Store(Protocol):
 
 
 def encode(conversation: Conversation) -> bytes:
-    return to_json({key: value for key, value in vars(conversation).items() if value})
+    return to_json({key: value for key, value in conversation._asdict().items() if value})
 
 
 def decode(data: bytes | str | None) -> Conversation:

@@ -34,7 +34,7 @@ def dump(document: object) -> bytes:
 
 def renamed(data: bytes, old: object, new: str, depth: int = 1) -> bytes:
     """`data` with the `model` of the object at `depth` changed from `old`, and every other byte kept."""
-    if not isinstance(old, str):
+    if old == new or not isinstance(old, str):
         return data
     found = [match for match in _MODEL.finditer(data) if from_json(match[1]) == old]
     if len(found) > 1:  # A tool's input may have a `model` too.
