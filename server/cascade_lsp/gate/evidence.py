@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -102,8 +102,8 @@ async def _stand_in(rig: Rig, changes: ChangeSet, examined: Sequence[Examined]) 
     pairs = (
         (new.path, old)
         for new in code
-        for old in rig.scratch.files
-        if _is_twin(new.path, old) and old not in changes.paths and not roles.is_test(old)
+        for old in _twins(new.path, rig.scratch.files)
+        if old not in changes.paths and not roles.is_test(old)
     )
     for new, old in islice(pairs, MAX_PROBES):
         content = rig.scratch.original(old)
@@ -111,6 +111,11 @@ async def _stand_in(rig: Rig, changes: ChangeSet, examined: Sequence[Examined]) 
         if content and not await Probe(rig, with_old, examined).notices([old]):
             return f"the new {new} may be taking the place of {old}, which no check reaches"
     return None
+
+
+def _twins(path: str, files: Iterable[str]) -> list[str]:
+    name = _MODULE_END.sub("", f"/{path}").rpartition("/")[2]  # Rules out most of a large tree cheaply.
+    return [other for other in files if name in other and _is_twin(path, other)]
 
 
 def _is_twin(one: str, other: str) -> bool:
