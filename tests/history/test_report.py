@@ -63,16 +63,22 @@ def test_weeks_start_on_monday(built):
 
 
 @pytest.fixture
-def central_europe():
+def zone(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        patch.setenv("TZ", request.param)
         time.tzset()
         yield
     time.tzset()
 
 
 @pytest.mark.skipif(not hasattr(time, "tzset"), reason="the time zone cannot be set")
-def test_weeks_start_at_local_midnight_in_winter_and_in_summer(central_europe, built):
+@pytest.mark.parametrize(
+    "zone",
+    ["CET-1CEST,M3.5.0,M10.5.0/3", "AAA-3BBB,M7.1.1/0,M10.1.1/0", "AAA-3BBB,M3.1.1/0,M7.1.1/0"],
+    ids=["summer time", "midnight skipped", "the hour before it repeated"],
+    indirect=True,
+)
+def test_weeks_start_at_local_midnight_whatever_the_clocks_do(zone, built):
     mondays = (datetime(2026, 1, 5), datetime(2026, 7, 6))
     moments = [monday.timestamp() + seconds for monday in mondays for seconds in (-1, 0)]
     weeks = built(*(run(small("passed"), started=moment) for moment in moments)).records("weeks")

@@ -110,8 +110,8 @@ def _groups_by_week(db: sqlite3.Connection, since: float) -> Iterator[tuple[date
     while (first := db.execute("SELECT min(at) FROM runs WHERE at >= ?", [since]).fetchone()[0]) is not None:
         day = date.fromtimestamp(first)
         monday = day - timedelta(days=day.weekday())
-        # If midnight comes twice, the later: the end must lie past `first`.
-        since = datetime.combine(monday + timedelta(weeks=1), time(fold=1)).timestamp()
+        # Where the clocks skip or repeat midnight it has two readings, and only the later is past `first`.
+        since = max(datetime.combine(monday + timedelta(7), time(fold=fold)).timestamp() for fold in (0, 1))
         yield monday, _records(db, query, first, since)
 
 
