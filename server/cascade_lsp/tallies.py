@@ -1,7 +1,7 @@
 """The routing memory's counts: the history keeps them, and `routing.memory` decides from them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cascade_lsp.events import Lane
 from cascade_lsp.runs import Attempt, Run
@@ -68,6 +68,10 @@ class ClassTally:
         judged = [a for a in run.attempts if a.verdict in ("passed", "failed") and not a.interrupted]
         if not any(attempt.lane == "primary" for attempt in judged):
             return ClassTally(self.models, self.skips + run.skipped_primary)
+        tried = [attempt for attempt in run.attempts if attempt.lane == "primary"]
+        if len(tried) < len(run.attempts) and all(attempt in judged for attempt in tried):
+            # It had every chance and the task still escalated, so any passes found no agreement.
+            judged = [replace(a, verdict="failed") if a.lane == "primary" else a for a in judged]
         models = dict(self.models)
         for attempt in judged:
             key = (attempt.lane, attempt.model)

@@ -113,6 +113,19 @@ def test_what_says_nothing_about_the_model_is_not_counted(attempt):
     assert counts.after(run(attempt, large())) == counts
 
 
+def test_passes_that_find_no_agreement_count_against_the_primary():
+    counts = ClassTally()
+    for _ in range(3):
+        counts = counts.after(run(small("passed"), small("passed"), large()))
+    assert "Skipping the primary: box/small passed 0 of 6" in ask(counts).reason
+
+
+@pytest.mark.parametrize("then", [[small("passed")], [small("error"), large()]], ids=["agreed", "outage"])
+def test_a_pass_stands_if_it_was_confirmed_or_an_outage_left_it_alone(then):
+    tally = ClassTally().after(run(small("passed"), *then)).models["primary", "box/small"]
+    assert tally.passes == tally.attempts > 0
+
+
 def test_a_new_class_borrows_the_workspaces_record_until_it_has_its_own():
     tallies = {CLASS: record("F" * 30)}
     advice = advise(tallies, "new", ["box/small"], "box/large", 0)
