@@ -45,6 +45,10 @@ class Attempt:
     interrupted: bool = False
     """The user or the spending cap ended it, so it says nothing about the model."""
 
+    @property
+    def is_finished(self) -> bool:
+        return self.verdict != "error" and not self.interrupted
+
     def to_json(self) -> dict[str, Any]:
         return {
             "lane": self.lane,

@@ -39,8 +39,9 @@ def balance(run: Run) -> str:
     """The cost beside the frontier-only estimate, and the time that the primary added."""
     spent, alone = run.cost_usd, run.frontier_only_usd
     text = f"Cost {money(spent)}"
-    lanes = {attempt.lane for attempt in run.attempts}
-    if "primary" in lanes and run.escalation and (run.changes or "escalation" in lanes):
+    tried = any(attempt.lane == "primary" for attempt in run.attempts)
+    escalated = any(attempt.lane == "escalation" and attempt.is_finished for attempt in run.attempts)
+    if tried and run.escalation and (run.changes or escalated):
         text += f"; {run.escalation} alone: {money(alone)}" + ("" if alone is None else " (estimate)")
         if spent is not None and alone is not None and spent > alone:
             text += f", a loss of {money(spent - alone)}"

@@ -174,6 +174,22 @@ def test_advice_follows_from_five_runs_and_not_from_four(built, make, words):
     assert words in " ".join(built(make()).advice)
 
 
+def test_an_escalation_model_that_is_down_is_not_blamed_on_the_primary(built):
+    outages = (run(small("failed"), large("error", cost=0), frontier_only_usd=0.1) for _ in range(5))
+    advice = " ".join(built(*outages).advice)
+    assert "5 of 5 escalation attempts ended in a model error" in advice and "box/small" not in advice
+
+
+def test_a_stop_at_the_spending_cap_is_no_model_error(built):
+    result = built(*(run(small("error", interrupted=True), frontier_only_usd=0.1) for _ in range(5)))
+    assert (result.advice, pick(result.records("lanes")[0], "error capped")) == ([], [5, 5])
+
+
+def test_a_run_with_no_escalation_model_asks_for_no_price(built):
+    notes = built(run(small("passed"), escalation=None, frontier_only_usd=None)).notes
+    assert notes[1:] == ["No escalation model was set for 1 run, so there is no estimate of a saving."]
+
+
 def test_a_gateway_route_that_loses_money_gets_advice(built):
     [advice] = built(calls=[call("strong", 1, 1), call("judge", 0.1)] * 5).advice
     assert "`agent` costs an estimated $0.50 more" in advice

@@ -24,7 +24,8 @@ def advise(figures: Figures, routes: Sequence[Record]) -> list[str]:
 
 
 def _primaries(figures: Figures) -> Iterator[str]:
-    rows = runs_by(figures.groups, "task_class", "primary")
+    finished = [group for group in figures.groups if group["outcome"] not in ("error", "cancelled")]
+    rows = runs_by(finished, "task_class", "primary")
     losing = [row for row in rows if row["tried_primary"] >= ENOUGH and _is_losing(row)]
     for row in sorted(losing, key=lambda row: row["saved_usd"] or 0)[:_NAMED]:
         escalated = f"{row['escalated']:,} of {row['tried_primary']:,} runs escalated"
@@ -73,9 +74,9 @@ def _gate(figures: Figures, runs: Record) -> Iterator[str]:
 
 def _outages(figures: Figures) -> Iterator[str]:
     for lane in figures.lanes:
-        if _often(lane["error"], lane["attempts"]):
+        if _often(errors := lane["error"] - lane["capped"], lane["attempts"]):
             yield (
-                f"{lane['error']:,} of {lane['attempts']:,} {lane['lane']} attempts ended in a model error. "
+                f"{errors:,} of {lane['attempts']:,} {lane['lane']} attempts ended in a model error. "
                 "`cascade doctor` tries the model's server and its context size."
             )
 

@@ -128,11 +128,13 @@ def _counted(groups: Sequence[Record]) -> Record:
 def _lane(db: sqlite3.Connection, lane: str, since: float) -> Record | None:
     chosen = "FROM attempts WHERE lane = ? AND at >= ?"
     sums = "count(*) AS attempts, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens"
-    parts = _records(db, f"SELECT verdict, {sums}, {_known_sum('cost_usd')} {chosen} GROUP BY 1", lane, since)
+    query = f"SELECT verdict, {sums}, sum(interrupted) AS cut, {_known_sum('cost_usd')} {chosen} GROUP BY 1"
+    parts = _records(db, query, lane, since)
     if not parts:
         return None
     counts = {key: sum(p[key] for p in parts) for key in ("attempts", "input_tokens", "output_tokens")}
     verdicts = dict.fromkeys(get_args(AttemptVerdict), 0) | {p["verdict"]: p["attempts"] for p in parts}
+    verdicts["capped"] = sum(p["cut"] for p in parts if p["verdict"] == "error")
     latency = _latency(db, counts["attempts"], chosen, lane, since)
     return {"lane": lane, **counts, **verdicts, **latency, "cost_usd": total(p["cost_usd"] for p in parts)}
 

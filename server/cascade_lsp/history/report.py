@@ -110,8 +110,11 @@ def _notes(groups: Sequence[Record], calls: Sequence[Record]) -> Iterator[str]:
             "The totals include the gateway. Its frontier-only estimate prices the turns that were served at "
             "the strong target's price, so the judge and dropped turns count against the saving."
         )
-    every, priced = figures.sum_runs(groups), figures.sum_runs([g for g in groups if g["priced"]])
-    if unpriced := every["runs"] - priced["runs"]:
+    unknown = [group for group in groups if not group["priced"]]
+    if alone := sum(g["runs"] for g in unknown if not g["escalation"] and g["cost_usd"] is not None):
+        yield f"No escalation model was set for {_count(alone, 'run')}, so there is no estimate of a saving."
+    if unpriced := sum(group["runs"] for group in unknown) - alone:
+        priced = figures.sum_runs([group for group in groups if group["priced"]])
         rest = (
             f" The other {priced['runs']:,} cost {money(priced['cost_usd'])}, against an estimated "
             f"{money(priced['frontier_only_usd'])}."

@@ -12,10 +12,11 @@ def frontier_only(attempts: Sequence[Attempt], price_tokens: Callable[[Usage], f
     `price_tokens` prices tokens for the escalation model. Only the deciding primary attempt is priced:
     the escalation model would not have needed the retries, so counting them would inflate the saving.
     """
-    escalated = [attempt.cost_usd for attempt in attempts if attempt.lane == "escalation"]
-    if escalated:
-        return total(escalated)
+    escalated = [attempt for attempt in attempts if attempt.lane == "escalation"]
+    if escalated and escalated[-1].is_finished:
+        return total(attempt.cost_usd for attempt in escalated)
     delivered = [attempt for attempt in attempts if attempt.verdict in ("passed", "unverified")]
-    if not delivered:
-        return total(attempt.cost_usd for attempt in attempts)  # To get nothing cheaply is no saving.
+    if escalated or not delivered:
+        # To get nothing cheaply is no saving, and an outage's $0 is no price to compare with.
+        return total(attempt.cost_usd for attempt in attempts)
     return price_tokens(delivered[-1].usage)
