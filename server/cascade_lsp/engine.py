@@ -145,7 +145,10 @@ class Engine:
         return describe(History(self.root, emit).evidence(), self.config.route)
 
     def reset_memory(self, task_class: str | None = None, emit: Emit = ignore) -> int:
-        return History(self.root, emit).reset_memory(task_class)
+        history = History(self.root, emit)
+        if (forgotten := history.reset_memory(task_class)) is None:
+            raise WorkspaceError(f"the memory was not reset: {history.database.file} cannot be written")
+        return forgotten
 
     def _load(self, overrides: Overrides | None) -> Config:
         config = layers.load(self.root, overrides)

@@ -7,6 +7,7 @@ import pytest
 
 from cascade_lsp import __version__
 from cascade_lsp.cli.app import COMMANDS
+from cascade_lsp.config import paths
 from tests.cli.command import CASCADE, as_json, cascade, started
 from tests.moves import FIX, SPOIL, TASK, edit
 from tests.projects import BROKEN, FIXED, PAIR, PYTEST, calc_project, tree, write
@@ -32,7 +33,14 @@ def test_a_run_prints_one_document_with_its_route(server, project):
     assert (project / "calc.py").read_text() == FIXED
     assert as_json(project, "report")[1]["escalation_rate"] == 1
     assert "fix/python/small" in cascade(project, "memory").stdout
+    assert "No record of `docs/python/small`" in cascade(project, "memory", "docs/python/small").stdout
     assert as_json(project, "memory", "--reset", "fix/python/small") == (0, {"reset": 1})
+
+
+def test_a_reset_that_cannot_be_written_is_an_error(project):
+    (paths.state_dir(project) / "history.sqlite").mkdir(parents=True)
+    status, document = as_json(project, "memory", "--reset")
+    assert status == 2 and "the memory was not reset" in document["error"]
 
 
 def test_a_change_is_shown_applied_and_undone(server, project):

@@ -72,13 +72,15 @@ def memory(
         if task_class and not count:
             raise UsageError(f"the memory has no class `{task_class}`; `cascade memory` lists them")
         return terminal.document({"reset": count}) if json else terminal.say(f"Classes forgotten: {count}.")
-    rows = [
-        row for row in engine.memory(Progress()) if (task_class or row.task_class).lower() == row.task_class
-    ]
+    every = engine.memory(Progress())
+    rows = [row for row in every if (task_class or row.task_class).strip().lower() == row.task_class]
     if json:
         return terminal.document({"classes": [row.to_json() for row in rows]})
-    if not rows:
+    if not every:
         return terminal.say("The memory is empty: every task goes to the primary first.")
+    if not rows:
+        known = ", ".join(dict.fromkeys(row.task_class for row in every))
+        return terminal.say(f"No record of `{task_class}`; such a task is judged by that of {known}.")
     cells = [(row.task_class, "skip" if row.skip else "try", row.reason) for row in rows]
     terminal.table(("Class", "Primary", "Evidence"), cells, labels=3)
     return None if engine.config.route.adaptive else terminal.say("adaptive = false, so nothing is skipped.")
