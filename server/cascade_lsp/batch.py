@@ -20,6 +20,7 @@ from cascade_lsp.runs import Run, Task
 
 MAX_BYTES = 16 << 20
 _FINAL = ("verified", "failed", "unverified", "conflict")
+_SPENT = "the batch reached its spending cap"
 
 
 class _Line(Table):
@@ -63,6 +64,10 @@ class Batch:
     def spent_usd(self) -> float:
         return sum(entry.spent_usd for entry in self._ledger.values())
 
+    @property
+    def _is_spent(self) -> bool:
+        return self._cap is not None and self.spent_usd >= self._cap
+
     async def run(self, emit: Emit) -> AsyncIterator[Entry]:
         try:
             with FileLock(self._file.with_suffix(".lock"), timeout=0):
@@ -84,13 +89,15 @@ class Batch:
             ) from None
 
     async def _settle(self, entry: Entry, task: Task, emit: Emit) -> Entry:
-        if entry.is_final:
+        # A change that `--no-apply` left waiting is paid for, but not done with.
+        is_waiting = self._apply and entry.outcome == "verified" and not entry.applied
+        run = self._finished(entry) if is_waiting or not entry.is_final else None
+        if entry.is_final and (run is None or run.discarded):
             return replace(entry, resumed=True)
-        run = self._finished(entry)
         if run is None:
             left = None if self._cap is None else self._cap - self.spent_usd
-            if left is not None and left <= 0:
-                return replace(entry, outcome="pending", reason="the batch reached its spending cap")
+            if self._is_spent:
+                return replace(entry, outcome="pending", reason=_SPENT)
             try:
                 run = await self._engine.run(
                     replace(task, cost_cap_usd=left), emit=self._tracking(entry, emit)
@@ -100,6 +107,8 @@ class Batch:
             except UsageError as error:
                 return replace(entry, outcome="invalid", reason=str(error))
         outcome, reason = str(run.outcome), run.reason
+        if outcome == "error" and self._is_spent and any(attempt.interrupted for attempt in run.attempts):
+            reason = _SPENT  # The run knows only the part of the cap that was left for it.
         if run.outcome == "verified" and self._apply and not run.applied:
             try:
                 run = await self._engine.apply(run.id, emit=emit)
@@ -108,12 +117,11 @@ class Batch:
         if run.conflicts:
             outcome, reason = "conflict", f"newer edits to {', '.join(run.conflicts)}"
         entry = replace(self._ledger.get(entry.key, entry), line=entry.line, run=run.id or None)
-        return self._note(
-            replace(entry, outcome=outcome, reason=reason, applied=run.applied, cost_usd=run.cost_usd)
-        )
+        done = replace(entry, outcome=outcome, reason=reason, applied=run.applied, cost_usd=run.cost_usd)
+        return replace(self._note(done), resumed=is_waiting)
 
     def _finished(self, entry: Entry) -> Run | None:
-        """A run that ended just before a kill, and so is paid for but not yet in the ledger."""
+        """Its run, if that is paid for. One that ended just before a kill is not yet in the ledger."""
         try:
             run = self._engine.find(entry.run) if entry.run else None
         except UsageError:

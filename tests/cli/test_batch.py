@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from tests.cli.command import Terminal, as_json, started
+from tests.cli.command import Terminal, as_json, cascade, started
 from tests.moves import FIX, edit
-from tests.projects import FIXED, write
+from tests.projects import BROKEN, FIXED, write
 from tests.scripted.turns import Hang, Say
 
 FIRST, SECOND = json.dumps({"task": "fix add", "files": ["calc.py"]}), json.dumps({"task": "swap them"})
@@ -65,6 +65,32 @@ def test_the_cap_covers_the_whole_batch_and_outlasts_a_restart(server, project, 
     server.script("small", FIX[0], Say(usage=(20_000, 1)), *SWAP)
     assert batch(project, "--max-cost", "0.01")[:2] == (4, [(1, "verified"), (2, "pending")])
     assert batch(project, *again)[1][1] == (2, "pending" if again else "verified")
+
+
+def test_the_cap_is_the_batchs_in_words_and_its_total_keeps_the_lines_that_were_removed(server, project):
+    tasks(project, f"{FIRST}\n{SECOND}\n")
+    dear = edit("b + a", "a + b")
+    dear.usage = (6_000, 1)
+    server.script("small", FIX[0], Say(usage=dear.usage), dear)
+    _, outcomes, document = batch(project, "--max-cost", "0.01")
+    assert outcomes == [(1, "verified"), (2, "error")]
+    assert document["tasks"][1]["reason"] == "the batch reached its spending cap"
+    tasks(project, '{"task": "another"}')
+    assert batch(project, "--max-cost", "0.01")[2]["cost_usd"] == document["cost_usd"] > 0.012
+
+
+def test_a_change_that_was_left_unapplied_is_applied_once_and_not_paid_for_again(server, project):
+    tasks(project, FIRST)
+    server.script("small", *FIX)
+    assert (
+        "not applied: `cascade apply r1`" in cascade(project, "batch", "../tasks.jsonl", "--no-apply").stdout
+    )
+    assert (project / "calc.py").read_text() == BROKEN
+    [task] = batch(project)[2]["tasks"]
+    assert (task["applied"], task["resumed"], (project / "calc.py").read_text()) == (True, True, FIXED)
+    cascade(project, "undo")
+    assert batch(project)[0] == 0 and (project / "calc.py").read_text() == BROKEN
+    assert len(server.calls()) == len(FIX)
 
 
 def test_a_terminal_shows_a_progress_bar(server, project):

@@ -12,7 +12,7 @@ from cascade_lsp.cli import status, terminal
 from cascade_lsp.cli.options import COMMON, Common, Json, until_done
 from cascade_lsp.cli.progress import MARKS, Progress
 from cascade_lsp.cli.run import ROUTE, NoApply, RouteFlags
-from cascade_lsp.runs import money, total
+from cascade_lsp.runs import money
 
 _BAR = 20
 # The first of these that any task ended with decides the exit status.
@@ -53,7 +53,7 @@ def batch(
     work = Batch(engine, common.path(file), cap_usd=max_cost, apply=not no_apply, restart=restart)
     entries = until_done(_run(work, lines=not json))
     counts = Counter(entry.outcome for entry in entries)
-    cost = total(None if entry.cost_usd is None else entry.spent_usd for entry in entries)
+    cost = None if any(entry.cost_usd is None for entry in entries) else work.spent_usd
     if json:
         tasks = [{key: value for key, value in asdict(entry).items() if key != "key"} for entry in entries]
         terminal.document({"tasks": tasks, "counts": counts, "cost_usd": cost})
@@ -77,6 +77,8 @@ async def _run(work: Batch, *, lines: bool) -> list[Entry]:
             text = (
                 f"{mark} line {entry.line}{run}: {entry.outcome}{': ' if entry.reason else ''}{entry.reason}"
             )
+            if entry.outcome == "verified" and not entry.applied:
+                text += f" (not applied: `cascade apply {entry.run}`)"
             (terminal.say if lines else terminal.tell)(text, style)
     return entries
 
