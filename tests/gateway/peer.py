@@ -25,6 +25,8 @@ class Act:
     reads_body: bool = True
     """If not, the peer reads no more from this connection, and keeps it open."""
     closes: bool = False
+    then: bytes = b""
+    """Sent once the peer's `go_on` is set."""
 
 
 @dataclass
@@ -44,7 +46,7 @@ class Peer(socketserver.ThreadingTCPServer):
         self.acts, self.seen = collections.deque(), []
         self.sockets, self.ended = [], []
         """Each connection, and the numbers of those that are over."""
-        self.closed = threading.Event()
+        self.closed, self.go_on = threading.Event(), threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def server_close(self):
@@ -77,6 +79,9 @@ class _Handler(socketserver.BaseRequestHandler):
                 body = stream.read(int(headers.get("content-length", 0)) * act.reads_body)
                 peer.seen.append(Seen(line.decode().strip(), headers, body, self.number))
                 connection.sendall(act.data)
+                if act.then:
+                    peer.go_on.wait()
+                    connection.sendall(act.then)
                 if not act.reads_body:
                     peer.closed.wait()
                 if act.closes:

@@ -10,16 +10,22 @@ import ssl
 import pytest
 import trustme
 
+from cascade_lsp.errors import ConfigError
 from tests.gateway import rig
 from tests.gateway.peer import ANSWER, Act, Peer, reply
 
 CHUNKED = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
+HINTS = b"HTTP/1.1 103 Early Hints\r\n\r\n"
 BASIC = f"Basic {base64.b64encode(b'me:p@ss').decode()}"
 
 
 def route_to(base_url, **keys):
     far = {"kind": "openai", "base_url": f"{base_url}/v1", **keys}
     return {"providers": {"far": far}, "model": {"router": {"target": "far/far"}}}
+
+
+def chunk(data):
+    return b"%x\r\n%s\r\n" % (len(data), data)
 
 
 def text(response):
@@ -39,10 +45,10 @@ def gateway(start, peer):
 
 @pytest.fixture
 def proxied(monkeypatch):
-    def through(scheme, proxy):
+    def through(scheme, proxy, start="http://me:p%40ss@"):
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
-        monkeypatch.setenv(f"{scheme}_proxy", f"http://me:p%40ss@127.0.0.1:{proxy.port}")
+        monkeypatch.setenv(f"{scheme}_proxy", f"{start}127.0.0.1:{proxy.port}")
 
     return through
 
@@ -76,11 +82,11 @@ def test_turns_share_a_connection_but_no_headers(start, peer):
 
 
 FRAMINGS = {
-    "chunked": Act(CHUNKED + b"%x\r\n%s\r\n0\r\n\r\n" % (len(ANSWER), ANSWER)),
+    "chunked": Act(CHUNKED + chunk(ANSWER) + chunk(b"")),
     "ended by closing": Act(b"HTTP/1.0 200 OK\r\n\r\n" + ANSWER, closes=True),
     "told to close": Act(reply(ANSWER, b"connection: close"), reads_body=False),
     "compressed unasked": Act(reply(gzip.compress(ANSWER), b"content-encoding: gzip")),
-    "after interim answers": Act(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\n\r\n" + reply()),
+    "after interim answers": Act(b"HTTP/1.1 100 Continue\r\n\r\n" + HINTS + reply()),
     "longer than any buffer": Act(reply(ANSWER + b" " * (4 << 20))),
     "with a second answer behind it": Act(reply() + reply(ANSWER.replace(b"far answer", b"a stray"))),
 }
@@ -111,7 +117,18 @@ def test_a_broken_answer_is_a_502_that_spoils_no_later_turn(gateway, peer, fault
     assert text(gateway.post()) == "far answer"
 
 
-@pytest.mark.parametrize("before_silence", [b"", reply()[:-5]], ids=["head", "body"])
+def test_a_stream_whose_framing_goes_wrong_ends_in_an_error(gateway, peer):
+    event = b'data: {"choices": [{"delta": {"content": "far"}}]}\n\n'
+    head = CHUNKED.replace(b"OK", b"OK\r\ncontent-type: text/event-stream")
+    peer.acts.append(Act(head + chunk(event), then=b"HTTP/1.1 502 Bad Gateway\r\n\r\n"))
+    body = {"model": "auto", "stream": True, "messages": rig.TASK}
+    with gateway.http.stream("POST", rig.PATHS["openai"], json=body) as response:
+        peer.go_on.set()
+        assert response.read().startswith(event) and "broke off" in response.text
+    assert text(gateway.post()) == "far answer"
+
+
+@pytest.mark.parametrize("before_silence", [b"", HINTS, reply()[:-5]], ids=["head", "hints", "body"])
 def test_a_silent_target_meets_the_providers_timeout(start, peer, before_silence):
     gateway = start(**route_to(f"http://127.0.0.1:{peer.port}", timeout=0.2))
     peer.acts.append(Act(before_silence))
@@ -136,12 +153,16 @@ def test_a_connection_that_the_target_has_closed_meanwhile_is_replaced(gateway, 
     assert text(gateway.post()) == "far answer"
 
 
-def test_a_refusal_arrives_though_the_target_never_reads_the_body(gateway, peer):
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_refusal_arrives_though_the_target_never_reads_the_body(models, tmp_path, certified, scheme):
     refusal = reply(b'{"error": "too big"}', b"content-type: application/json", status=b"413 Too Large")
-    peer.acts.append(Act(refusal, reads_body=False))
-    refused = gateway.post(messages=[{"role": "user", "content": "x" * (24 << 20)}])
-    assert (refused.status_code, refused.headers["content-type"]) == (413, "application/json")
-    assert text(gateway.post()) == "far answer"
+    with Peer(certified("127.0.0.1") if scheme == "https" else None) as peer:
+        peer.acts.append(Act(refusal, reads_body=False))
+        rig.configure(models, **route_to(f"{scheme}://127.0.0.1:{peer.port}"))
+        with rig.as_process(tmp_path) as gateway:
+            refused = gateway.post(messages=[{"role": "user", "content": "x" * (24 << 20)}])
+            assert (refused.status_code, refused.headers["content-type"]) == (413, "application/json")
+            assert text(gateway.post()) == "far answer"
 
 
 def test_a_password_in_the_address_is_sent_as_a_header(start, peer):
@@ -157,6 +178,22 @@ def test_a_proxy_gets_the_whole_address_and_its_password_on_every_turn(start, pe
     assert [(seen.line, seen.headers["proxy-authorization"]) for seen in peer.seen] == [
         ("POST http://models.example/v1/chat/completions HTTP/1.1", BASIC)
     ] * 2
+
+
+def test_a_proxy_with_no_scheme_is_a_plain_one(start, peer, proxied):
+    proxied("http", peer, "")
+    assert text(start(**route_to("http://models.example")).post()) == "far answer"
+
+
+@pytest.mark.parametrize("address", ["http://me:se/cret@", "socks5://me:secret@"])
+def test_a_proxy_that_cannot_be_used_is_named_but_not_quoted(start, peer, proxied, address):
+    proxied("http", peer, address)
+    far = route_to("http://models.example")
+    with pytest.raises(ConfigError, match="HTTP_PROXY must be an address") as refused:
+        start(**far)
+    unrouted = start(providers=far["providers"], default_provider="far").post(model="any")
+    assert (unrouted.status_code, unrouted.json()["error"]["message"]) == (502, str(refused.value))
+    assert "cret" not in unrouted.text and not peer.seen
 
 
 def test_a_tunnel_keeps_the_proxys_password_and_the_key_apart(models, tmp_path, certified, proxied):

@@ -50,7 +50,11 @@ class Routes:
                 f"`{name}` is not one of the gateway's routes ({', '.join(self._routers)}), and its default "
                 f"provider has no key: set {known.provider.api_key_env}, or change `server.default_provider`",
             )
-        target = Target(ModelRef(known.provider_name, name, known.provider), self._keys[known.provider_name])
+        ref = ModelRef(known.provider_name, name, known.provider)
+        try:
+            target = Target(ref, self._keys[ref.provider_name])
+        except ConfigError as error:
+            raise Refusal(502, str(error)) from None
         return Fixed(Plan(None, "passthrough", target, target), "passthrough")
 
     def _both(self, model: Model) -> tuple[AnyRouter | None, AnyRouter | None]:

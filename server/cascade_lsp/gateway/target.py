@@ -1,10 +1,12 @@
 """A model that turns are sent to: its address, and the headers that it may see."""
 
+import contextlib
 import urllib.request
 
 from yarl import URL
 
 from cascade_lsp.config.providers import ModelRef
+from cascade_lsp.errors import ConfigError
 from cascade_lsp.gateway.door import bare
 from cascade_lsp.gateway.turn import Turn
 from cascade_lsp.gateway.wire.documents import digest
@@ -66,8 +68,16 @@ def for_header(text: str) -> str:
     return text and one_line(text).encode("ascii", "replace").decode().strip()
 
 
-def _proxy(url: URL) -> str | None:
-    if urllib.request.proxy_bypass(url.host or ""):
-        return None
+def _proxy(url: URL) -> URL | None:
     proxies = urllib.request.getproxies()
-    return proxies.get(url.scheme) or proxies.get("all")
+    name = url.scheme if url.scheme in proxies else "all"
+    if name not in proxies or urllib.request.proxy_bypass(url.host or ""):
+        return None
+    with contextlib.suppress(ValueError):
+        proxy = URL(proxies[name] if "://" in proxies[name] else f"http://{proxies[name]}")
+        if proxy.scheme in ("http", "https") and proxy.host:
+            return proxy
+    # Without its value, which can hold a password.
+    raise ConfigError(
+        f"{name.upper()}_PROXY must be an address such as http://HOST:3128, with any password percent-encoded"
+    )

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError, StreamWriter
 from multidict import CIMultiDict
@@ -31,27 +32,35 @@ class Response:
     _connection: Connection
 
     def close(self) -> None:
-        """Keeps the connection for another request only if this one is over in both directions."""
-        transport = self._connection.transport
-        is_sent = transport and not transport.is_closing() and not transport.get_write_buffer_size()
-        if is_sent and self.content.is_eof():
+        """Keeps the connection only after a whole reply: a target that refuses may have left ours unread."""
+        if self.status == 200 and self.content.is_eof():
             self._connection.release()
         else:
             _cut(self._connection)
+
+
+class _Handler(ResponseHandler):
+    """aiohttp's own keeps a fault in the framing to itself, and the body's reader would wait for ever."""
+
+    def set_exception(self, exc: BaseException, *cause: BaseException) -> None:
+        super().set_exception(exc, *cause)
+        if isinstance(exc, HttpProcessingError) and self._payload and not self._payload.is_eof():
+            self._payload.set_exception(aiohttp.ClientPayloadError())
 
 
 class Upstream:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._pool = aiohttp.TCPConnector(limit=0, keepalive_timeout=30)
+        self._pool._factory = functools.partial[ResponseHandler](_Handler, loop=self._loop)
         self._prepared = functools.cache(self._prepare)  # Addresses come from the settings, so they are few.
 
     async def post(
-        self, url: URL, proxy: str | None, headers: Mapping[str, str], body: bytes, silence: float | None
+        self, url: URL, proxy: URL | None, headers: Mapping[str, str], body: bytes, silence: float | None
     ) -> Response:
-        """Returns when the answer's head has come. `silence` is the seconds allowed between two reads."""
-        request, line = self._prepared(url, proxy)
+        """Returns at the answer's head. No read may wait over `silence` seconds, the upload included."""
         try:
+            request, line = self._prepared(url, proxy)
             connection = await self._pool.connect(request, [], _CONNECTING)
             try:
                 # Its own headers win: `Host`, and any password in its address or in a plain proxy's.
@@ -61,14 +70,14 @@ class Upstream:
             except BaseException:
                 _cut(connection)
                 raise
-        except (aiohttp.ClientError, HttpProcessingError, TimeoutError) as error:
+        except (aiohttp.ClientError, HttpProcessingError, TimeoutError, UnicodeError) as error:
             raise Unreachable(getattr(error, "strerror", None) or type(error).__name__) from None
 
     async def aclose(self) -> None:
         await self._pool.close()
 
-    def _prepare(self, url: URL, proxy: str | None) -> tuple[aiohttp.ClientRequest, str]:
-        request = aiohttp.ClientRequest("POST", url, proxy=URL(proxy) if proxy else None, loop=self._loop)
+    def _prepare(self, url: URL, proxy: URL | None) -> tuple[aiohttp.ClientRequest, str]:
+        request = aiohttp.ClientRequest("POST", url, proxy=proxy, loop=self._loop)
         for name in ("accept-encoding", "user-agent", "content-length"):  # Each call brings its own.
             request.headers.popall(name, None)
         target = url.with_user(None) if proxy and url.scheme == "http" else url.raw_path_qs
@@ -83,8 +92,9 @@ class Upstream:
         writer = StreamWriter(protocol, self._loop)
         await writer.write_headers(line, head)
         await writer.write(body, drain=False)  # A target may refuse a large body without reading it.
-        protocol.start_timeout()
         while True:
+            if len(protocol) == 0:  # No answer is waiting to be read. An interim one stops the timer.
+                protocol.start_timeout()
             message, content = await protocol.read()
             if message.code >= 200 or message.code == 101:  # The others are interim, such as 103.
                 return Response(message.code, message.headers, content, connection)
