@@ -52,7 +52,8 @@ class Upstream:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._pool = aiohttp.TCPConnector(limit=0, keepalive_timeout=30)
-        self._pool._factory = functools.partial[ResponseHandler](_Handler, loop=self._loop)
+        handler: type[ResponseHandler] = _Handler
+        self._pool._factory = functools.partial(handler, loop=self._loop)
         self._prepared = functools.cache(self._prepare)  # Addresses come from the settings, so they are few.
 
     async def post(
