@@ -8,7 +8,9 @@ import pytest
 from cascade_lsp import __version__
 from cascade_lsp.cli.app import COMMANDS
 from cascade_lsp.config import paths
+from cascade_lsp.history.store import History
 from tests.cli.command import CASCADE, as_json, cascade, started
+from tests.history.samples import varied
 from tests.moves import FIX, SPOIL, TASK, edit
 from tests.projects import BROKEN, FIXED, PAIR, PYTEST, calc_project, tree, write
 from tests.scripted.turns import Hang, Status
@@ -35,6 +37,14 @@ def test_a_run_prints_one_document_with_its_route(server, project):
     assert "fix/python/small" in cascade(project, "memory").stdout
     assert "No record of `docs/python/small`" in cascade(project, "memory", "docs/python/small").stdout
     assert as_json(project, "memory", "--reset", "fix/python/small") == (0, {"reset": 1})
+
+
+def test_a_terminal_lists_the_latest_weeks_and_json_has_all(project):
+    History(project).record_runs(list(varied(200, weeks=20)))
+    weeks = [week["week"] for week in as_json(project, "report")[1]["weeks"]]
+    shown = cascade(project, "report").stdout
+    assert "By week (the latest 16 of 21;" in shown
+    assert [week for week in weeks if week in shown] == weeks[5:]
 
 
 def test_a_reset_that_cannot_be_written_is_an_error(project):

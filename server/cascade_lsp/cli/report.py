@@ -11,6 +11,7 @@ from cascade_lsp.cli.progress import Progress
 from cascade_lsp.errors import UsageError
 from cascade_lsp.history import csv as sheet
 from cascade_lsp.history import html as web
+from cascade_lsp.history.charts import WEEKS
 from cascade_lsp.history.report import build
 from cascade_lsp.history.since import parse
 from cascade_lsp.history.store import History
@@ -41,9 +42,12 @@ def report(
     elif not (html or csv):
         terminal.say(built.headline, "bold")
         for table in built.tables:
-            if table.rows:
-                terminal.say(f"\n{table.title}", "cyan")
-                terminal.table(table.columns, table.rows, table.labels)
+            title, rows = table.title, table.rows
+            if table.key == "weeks" and len(rows) > WEEKS:  # Years of them would scroll the rest away.
+                title += f" (the latest {WEEKS} of {len(rows)}; --csv and --html have all)"
+                rows = rows[-WEEKS:]
+            terminal.say(f"\n{title}", "cyan")
+            terminal.table(table.columns, rows, table.labels)
         for line in built.notes:
             terminal.say(f"\n{line}", "dim")
         for line in built.advice:

@@ -16,7 +16,7 @@ from cascade_lsp.history.tables import LAYOUT, Table, shown, table
 from cascade_lsp.runs import money
 
 METHOD = (
-    "Frontier only is an estimate: the escalation attempt's real cost where there was one, "
+    "Frontier only is an estimate: the escalation attempt's real cost where one finished, "
     "and otherwise the deciding primary attempt's tokens at the escalation model's price."
 )
 
