@@ -31,6 +31,7 @@ def timed(work, repeats=5):
 def main(count):
     with tempfile.TemporaryDirectory() as folder:
         os.environ["CASCADE_HOME"] = folder
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed command has its bytecode.
         history = History(Path(folder))
         runs = samples.varied(count, weeks=104)
         while batch := list(itertools.islice(runs, 5000)):

@@ -113,6 +113,14 @@ def test_a_damaged_history_is_set_aside_and_the_run_is_recorded(history, notices
     assert runs_in(tmp_path) == 1
 
 
+def test_a_report_sets_a_damaged_history_aside_once_and_says_so(history):
+    history.record(run(small("passed")))
+    history.database.file.write_bytes(b"not a database at all" * 100)
+    [note] = report.build(history).notes
+    [aside] = history.database.file.parent.glob("*.damaged-*")
+    assert str(aside) in note
+
+
 def test_a_newer_history_is_left_untouched(history, notices):
     history.record(run(small("passed")))
     execute(history, f"PRAGMA user_version = {len(schema.MIGRATIONS) + 1}")

@@ -3,6 +3,7 @@
 import logging
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -23,6 +24,7 @@ class Database:
 
     def __init__(self, file: Path, emit: Emit) -> None:
         self.file, self._emit = file, emit
+        self._renaming = threading.Lock()
         self.problem: str | None = None
         """What last went wrong, in words for the user."""
 
@@ -54,13 +56,14 @@ class Database:
         return None
 
     def _set_aside(self, opened: int | None) -> bool:
-        if self._identity() != opened:
-            return True  # Another process has already replaced it.
         aside = self.file.with_name(f"{self.file.name}.damaged-{time.time_ns()}")
-        try:
-            self.file.rename(aside)
-        except OSError:
-            return False
+        with self._renaming:
+            if self._identity() != opened:
+                return True  # Another thread or process has already replaced it.
+            try:
+                self.file.rename(aside)
+            except OSError:
+                return False
         self._tell(f"The history was damaged and has been set aside as {aside}. A new one starts now.")
         return True
 

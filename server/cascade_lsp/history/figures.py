@@ -3,11 +3,13 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from typing import Any, get_args
 
 from cascade_lsp.events import AttemptVerdict, CheckStatus, Outcome
+from cascade_lsp.history.database import Database
 from cascade_lsp.runs import total
 
 Record = dict[str, Any]
@@ -32,7 +34,21 @@ class Figures:
     calls: Sequence[Record] = ()
 
 
-def measure(db: sqlite3.Connection, since: float) -> Figures:
+def measure(database: Database, since: float) -> Figures:
+    """In two halves at once. No figure needs both, so a run that is recorded between them does no harm."""
+    with ThreadPoolExecutor(1) as pool:
+        attempts = pool.submit(database.read, lambda db: _of_attempts(db, since))
+        runs = database.read(lambda db: _of_runs(db, since)) or Figures()
+        rest = attempts.result() or Figures()
+    return replace(runs, lanes=rest.lanes, checks=rest.checks)
+
+
+def _of_attempts(db: sqlite3.Connection, since: float) -> Figures:
+    lanes = [lane for name in ("primary", "escalation") if (lane := _lane(db, name, since))]
+    return Figures(lanes=lanes, checks=_checks(db, since))
+
+
+def _of_runs(db: sqlite3.Connection, since: float) -> Figures:
     weeks = dict(_groups_by_week(db, since))
     kinds = split([group for groups in weeks.values() for group in groups], *_KIND)
     groups = [{**kind, **_merged(part)} for kind, part in kinds]
@@ -41,10 +57,8 @@ def measure(db: sqlite3.Connection, since: float) -> Figures:
         groups,
         [{"week": monday.isoformat(), **sum_runs(part)} for monday, part in weeks.items()],
         _latency(db, sum(group["runs"] for group in groups), "FROM runs WHERE at >= ?", since),
-        [lane for name in ("primary", "escalation") if (lane := _lane(db, name, since))],
-        _checks(db, since),
-        _records(db, f"{folders} ORDER BY 2 DESC, 1", since),
-        gateway_calls(db, since),
+        unverified_folders=_records(db, f"{folders} ORDER BY 2 DESC, 1", since),
+        calls=gateway_calls(db, since),
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from cascade_lsp.history import figures
 from cascade_lsp.history.advice import advise
-from cascade_lsp.history.figures import Figures, Record
+from cascade_lsp.history.figures import Record
 from cascade_lsp.history.store import History
 from cascade_lsp.history.tables import LAYOUT, Table, shown, table
 from cascade_lsp.runs import money
@@ -71,7 +71,7 @@ class Report:
 def build(history: History, since: float | None = None) -> Report:
     """The workspace's runs and gateway calls, and the calls of gateways started outside any workspace."""
     start = since or 0.0
-    own = history.database.read(lambda db: figures.measure(db, start)) or Figures()
+    own = figures.measure(history.database, start)
     calls = [{**call, "scope": "this workspace" if history.root else "no workspace"} for call in own.calls]
     outside = History(None).database
     if history.root:

@@ -1,7 +1,7 @@
 """The history: every run's figures, the gateway's calls, and the routing memory's counts.
 
 It holds no prompt or source text, and so no reasons or findings either: they can quote source.
-No method raises. A history that cannot be used gives one `Notice`, on the calling thread.
+No method raises. A history that cannot be used gives one `Notice`, on the thread that found it so.
 
     history = History(root, emit)
     tallies = history.evidence()  # for routing.memory's advise and describe
