@@ -146,8 +146,9 @@ class Engine:
 
     def reset_memory(self, task_class: str | None = None, emit: Emit = ignore) -> int:
         history = History(self.root, emit)
-        if (forgotten := history.reset_memory(task_class)) is None:
-            raise WorkspaceError(f"the memory was not reset: {history.database.file} cannot be written")
+        forgotten = history.reset_memory(task_class)
+        if history.database.problem:
+            raise WorkspaceError(f"the memory was not reset: {history.database.file} could not be used")
         return forgotten
 
     def _load(self, overrides: Overrides | None) -> Config:

@@ -89,7 +89,7 @@ def test_the_proxy_is_bypassed_for_loopback_only(start, monkeypatch):
         assert start().ask().source == "escalation_weak"
         assert not proxy.requests
         remote = Provider(kind="openai", base_url="http://models.example/v1")
-        assert str(Target(ModelRef("remote", "small", remote), None).proxy) == proxy.url
+        assert Target(ModelRef("remote", "small", remote), None).proxy == proxy.url
 
 
 def test_a_body_over_the_limit_is_refused_before_it_is_sent(start):

@@ -129,7 +129,7 @@ def test_a_newer_history_is_left_untouched(history, notices):
     history.record(run(small("passed")))
     history.record_calls([call("weak", 0.1)])
 
-    assert (history.evidence(), history.reset_memory()) == ({}, None)
+    assert (history.evidence(), history.reset_memory()) == ({}, 0)
     assert "newer Cascade" in report.build(history).notes[0]
     assert {file.read_bytes() for file in history.database.file.parent.iterdir()} == {before}
     assert len(notices) == 1

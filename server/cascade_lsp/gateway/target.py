@@ -68,7 +68,7 @@ def for_header(text: str) -> str:
     return text and one_line(text).encode("ascii", "replace").decode().strip()
 
 
-def _proxy(url: URL) -> URL | None:
+def _proxy(url: URL) -> str | None:
     proxies = urllib.request.getproxies()
     name = url.scheme if url.scheme in proxies else "all"
     if name not in proxies or urllib.request.proxy_bypass(url.host or ""):
@@ -76,7 +76,7 @@ def _proxy(url: URL) -> URL | None:
     with contextlib.suppress(ValueError):
         proxy = URL(proxies[name] if "://" in proxies[name] else f"http://{proxies[name]}")
         if proxy.scheme in ("http", "https") and proxy.host:
-            return proxy
+            return str(proxy)
     # Without its value, which can hold a password.
     raise ConfigError(
         f"{name.upper()}_PROXY must be an address such as http://HOST:3128, with any password percent-encoded"

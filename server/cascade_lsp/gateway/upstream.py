@@ -57,7 +57,7 @@ class Upstream:
         self._prepared = functools.cache(self._prepare)  # Addresses come from the settings, so they are few.
 
     async def post(
-        self, url: URL, proxy: URL | None, headers: Mapping[str, str], body: bytes, silence: float | None
+        self, url: URL, proxy: str | None, headers: Mapping[str, str], body: bytes, silence: float | None
     ) -> Response:
         """Returns at the answer's head. No read may wait over `silence` seconds, the upload included."""
         try:
@@ -77,8 +77,8 @@ class Upstream:
     async def aclose(self) -> None:
         await self._pool.close()
 
-    def _prepare(self, url: URL, proxy: URL | None) -> tuple[aiohttp.ClientRequest, str]:
-        request = aiohttp.ClientRequest("POST", url, proxy=proxy, loop=self._loop)
+    def _prepare(self, url: URL, proxy: str | None) -> tuple[aiohttp.ClientRequest, str]:
+        request = aiohttp.ClientRequest("POST", url, proxy=URL(proxy) if proxy else None, loop=self._loop)
         for name in ("accept-encoding", "user-agent", "content-length"):  # Each call brings its own.
             request.headers.popall(name, None)
         target = url.with_user(None) if proxy and url.scheme == "http" else url.raw_path_qs

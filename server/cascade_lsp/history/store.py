@@ -70,8 +70,8 @@ class History:
     def evidence(self) -> Tallies:
         return self.database.read(_load_tallies) or {}
 
-    def reset_memory(self, task_class: str | None = None) -> int | None:
-        """Forgets one class or all. Returns how many that was, or None if the file cannot be written."""
+    def reset_memory(self, task_class: str | None = None) -> int:
+        """Forgets one class or all, and returns how many that was. Reports keep their runs."""
 
         def change(db: sqlite3.Connection) -> int:
             chosen = "WHERE :class IS NULL OR task_class = :class COLLATE NOCASE"
@@ -79,7 +79,7 @@ class History:
             db.execute(f"DELETE FROM memory_models {chosen}", values)
             return db.execute(f"DELETE FROM memory_classes {chosen}", values).rowcount
 
-        return self.database.write(change)
+        return self.database.write(change) or 0
 
 
 def _call_row(call: GatewayCall) -> tuple[Any, ...]:
