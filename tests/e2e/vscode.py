@@ -86,6 +86,12 @@ def until(condition):
     return result
 
 
+def _appears(locator):
+    with suppress(TimeoutError):
+        locator.wait_for(timeout=5000)
+    return locator.is_visible()
+
+
 class Window:
     def __init__(self, page, data, process):
         self.page, self.data, self.process = page, data, process
@@ -97,16 +103,24 @@ class Window:
         expect(locator).to_contain_text(text, timeout=patience_ms)
 
     def command(self, title):
-        self.page.keyboard.press("F1")
-        self.pick(title, typed=f">{title}")
+        def is_listed():
+            # The list is made as the palette opens, which can be before the extension's commands are known.
+            self.page.keyboard.press("F1")
+            self.picker.locator(".quick-input-box input").fill(f">{title}")
+            if not (listed := _appears(self.row(title))):
+                self.page.keyboard.press("Escape")
+            return listed
+
+        until(is_listed)
+        self.row(title).click()
 
     def open(self, name):
         self.page.get_by_role("treeitem", name=name, exact=True).click(click_count=2)
         self.sees(self.page.locator(".tab.active"), name)
 
-    def pick(self, label, typed=None):
+    def pick(self, label):
         """Chooses a row of the open quick pick."""
-        self.picker.locator(".quick-input-box input").fill(label if typed is None else typed)
+        self.picker.locator(".quick-input-box input").fill(label)
         self.row(label).click()
 
     def row(self, label):
@@ -130,9 +144,7 @@ class Window:
             # A click can be lost on a busy machine, and the list can close again.
             if not self.page.locator(".notifications-center.visible").count():
                 self.page.locator('[id="status.notifications"]').click()
-            with suppress(TimeoutError):
-                found.wait_for(timeout=5000)
-            return found.is_visible()
+            return _appears(found)
 
         until(is_shown)
         return found
