@@ -51,7 +51,7 @@ def _of_attempts(db: sqlite3.Connection, since: float) -> Figures:
 def _of_runs(db: sqlite3.Connection, since: float) -> Figures:
     weeks = dict(_groups_by_week(db, since))
     kinds = split([group for groups in weeks.values() for group in groups], *_KIND)
-    groups = [{**kind, **_merged(part)} for kind, part in kinds]
+    groups = [{**kind, **_counted(part), **_costs(part)} for kind, part in kinds]
     folders = "SELECT folder, count(*) AS runs FROM unverified_folders WHERE at >= ? GROUP BY 1"
     return Figures(
         groups,
@@ -98,8 +98,8 @@ def routes(calls: Sequence[Record]) -> list[Record]:
 
 
 def spending(records: Sequence[Record]) -> Record:
-    cost = total(record["cost_usd"] for record in records)
-    frontier = total(record["frontier_usd"] for record in records)
+    costs = _costs(records)
+    cost, frontier = costs["cost_usd"], costs["frontier_usd"]
     # Rounded, or equal sums that were added in another order would show as a loss.
     saved = None if cost is None or frontier is None else round(frontier - cost, 9) + 0.0
     return {"cost_usd": cost, "frontier_only_usd": frontier, "saved_usd": saved}
@@ -129,9 +129,8 @@ def _groups_by_week(db: sqlite3.Connection, since: float) -> Iterator[tuple[date
         yield monday, _records(db, query, first, since)
 
 
-def _merged(groups: Sequence[Record]) -> Record:
-    costs = {key: total(group[key] for group in groups) for key in ("cost_usd", "frontier_usd")}
-    return {**_counted(groups), **costs}
+def _costs(records: Sequence[Record]) -> Record:
+    return {key: total(record[key] for record in records) for key in ("cost_usd", "frontier_usd")}
 
 
 def _counted(groups: Sequence[Record]) -> Record:
