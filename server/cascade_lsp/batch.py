@@ -107,7 +107,7 @@ class Batch:
             except UsageError as error:
                 return replace(entry, outcome="invalid", reason=str(error))
         outcome, reason = str(run.outcome), run.reason
-        if outcome == "error" and self._is_spent and any(attempt.interrupted for attempt in run.attempts):
+        if outcome == "error" and self._is_spent and any(attempt.is_capped for attempt in run.attempts):
             reason = _SPENT  # The run knows only the part of the cap that was left for it.
         if run.outcome == "verified" and self._apply and not run.applied:
             try:

@@ -49,6 +49,10 @@ class Attempt:
     def is_finished(self) -> bool:
         return self.verdict != "error" and not self.interrupted
 
+    @property
+    def is_capped(self) -> bool:
+        return self.verdict == "error" and self.interrupted
+
     def to_json(self) -> dict[str, Any]:
         return {
             "lane": self.lane,

@@ -65,11 +65,11 @@ class ClassTally:
 
     def after(self, run: Run) -> "ClassTally":
         # An outage, an interruption and a change that no check sees say nothing about a model.
-        judged = [a for a in run.attempts if a.verdict in ("passed", "failed") and not a.interrupted]
+        judged = [a for a in run.attempts if a.is_finished and a.verdict != "unverified"]
         if not any(attempt.lane == "primary" for attempt in judged):
             return ClassTally(self.models, self.skips + run.skipped_primary)
         tried = [attempt for attempt in run.attempts if attempt.lane == "primary"]
-        if len(tried) < len(run.attempts) and all(attempt in judged for attempt in tried):
+        if len(tried) < len(run.attempts) and all(attempt.is_finished for attempt in tried):
             # It had every chance and the task still escalated, so any passes found no agreement.
             judged = [replace(a, verdict="failed") if a.lane == "primary" else a for a in judged]
         models = dict(self.models)

@@ -53,7 +53,7 @@ def decide(plan: Plan, attempts: Sequence[Attempt]) -> Next | Finish:
         return Finish("unverified", last.reason, last)
     if last and last.lane == "escalation":
         return _finish(last)
-    if last and last.interrupted and last.verdict == "error":
+    if last and last.is_capped:
         return _finish(last)  # The spending cap, which holds for every lane.
 
     passed = Counter(attempt.fingerprint for attempt in attempts if attempt.verdict == "passed")
