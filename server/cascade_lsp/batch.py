@@ -15,12 +15,14 @@ from cascade_lsp.config.settings import Strings
 from cascade_lsp.config.table import Table
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import ConfigError, UsageError, WorkspaceError
-from cascade_lsp.events import Emit, Event, RunStarted, Spent
+from cascade_lsp.events import Emit, Event, Notice, RunStarted, Spent
+from cascade_lsp.history.archive import KEPT
 from cascade_lsp.runs import Run, Task
 
 MAX_BYTES = 16 << 20
 _FINAL = ("verified", "failed", "unverified", "conflict")
 _SPENT = "the batch reached its spending cap"
+_TOO_MANY = f"Only the last {KEPT} runs are kept. To apply every change later, split this batch."
 
 
 class _Line(Table):
@@ -72,6 +74,8 @@ class Batch:
         try:
             with FileLock(self._file.with_suffix(".lock"), timeout=0):
                 self._open()
+                if not self._apply and len(self.tasks) > KEPT:
+                    emit(Notice(_TOO_MANY, warning=True))
                 stopped = False
                 for entry, task in self.tasks:
                     known = replace(self._ledger.get(entry.key, entry), line=entry.line)
@@ -89,11 +93,9 @@ class Batch:
             ) from None
 
     async def _settle(self, entry: Entry, task: Task, emit: Emit) -> Entry:
-        # A change that `--no-apply` left waiting is paid for, but not done with.
-        is_waiting = self._apply and entry.outcome == "verified" and not entry.applied
-        run = self._finished(entry) if is_waiting or not entry.is_final else None
-        if entry.is_final and (run is None or run.discarded):
-            return replace(entry, resumed=True)
+        run = self.kept(entry)
+        if entry.is_final:  # Its change is the user's now, who may since have applied it or taken it back.
+            return replace(entry, resumed=True, applied=(run or entry).applied)
         if run is None:
             left = None if self._cap is None else self._cap - self.spent_usd
             if self._is_spent:
@@ -117,11 +119,12 @@ class Batch:
         if run.conflicts:
             outcome, reason = "conflict", f"newer edits to {', '.join(run.conflicts)}"
         entry = replace(self._ledger.get(entry.key, entry), line=entry.line, run=run.id or None)
-        done = replace(entry, outcome=outcome, reason=reason, applied=run.applied, cost_usd=run.cost_usd)
-        return replace(self._note(done), resumed=is_waiting)
+        return self._note(
+            replace(entry, outcome=outcome, reason=reason, applied=run.applied, cost_usd=run.cost_usd)
+        )
 
-    def _finished(self, entry: Entry) -> Run | None:
-        """Its run, if that is paid for. One that ended just before a kill is not yet in the ledger."""
+    def kept(self, entry: Entry) -> Run | None:
+        """Its finished run, until that is pruned. One that ended just before a kill is not in the ledger."""
         try:
             run = self._engine.find(entry.run) if entry.run else None
         except UsageError:

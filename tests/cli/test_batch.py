@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from cascade_lsp.history.archive import KEPT, Archive
 from tests.cli.command import Terminal, as_json, cascade, started
 from tests.moves import FIX, edit
 from tests.projects import BROKEN, FIXED, write
@@ -79,18 +80,29 @@ def test_the_cap_is_the_batchs_in_words_and_its_total_keeps_the_lines_that_were_
     assert batch(project, "--max-cost", "0.01")[2]["cost_usd"] == document["cost_usd"] > 0.012
 
 
-def test_a_change_that_was_left_unapplied_is_applied_once_and_not_paid_for_again(server, project):
+def test_resuming_says_what_became_of_a_change_and_leaves_it_to_the_user(server, project):
+    def is_waiting(*flags):
+        done = cascade(project, "batch", "../tasks.jsonl", *flags)
+        assert done.returncode == 0 and "Only the last" not in done.stderr
+        return "not applied: `cascade apply r1`" in done.stdout
+
     tasks(project, FIRST)
     server.script("small", *FIX)
-    assert (
-        "not applied: `cascade apply r1`" in cascade(project, "batch", "../tasks.jsonl", "--no-apply").stdout
-    )
-    assert (project / "calc.py").read_text() == BROKEN
-    [task] = batch(project)[2]["tasks"]
-    assert (task["applied"], task["resumed"], (project / "calc.py").read_text()) == (True, True, FIXED)
+    assert is_waiting("--no-apply") and (project / "calc.py").read_text() == BROKEN
+    cascade(project, "apply", "r1")
+    assert not is_waiting("--no-apply") and (project / "calc.py").read_text() == FIXED
     cascade(project, "undo")
-    assert batch(project)[0] == 0 and (project / "calc.py").read_text() == BROKEN
+    assert is_waiting() and (project / "calc.py").read_text() == BROKEN
     assert len(server.calls()) == len(FIX)
+
+
+def test_changes_that_outnumber_the_kept_runs_are_warned_of_and_not_offered_once_gone(server, project):
+    tasks(project, FIRST + "\n{}" * KEPT)
+    server.script("small", *FIX)
+    assert "Only the last 100 runs" in cascade(project, "batch", "../tasks.jsonl", "--no-apply").stderr
+    for _ in range(KEPT + 1):
+        Archive(project).new_id()
+    assert "(not applied: its change is no longer kept)" in cascade(project, "batch", "../tasks.jsonl").stdout
 
 
 def test_a_terminal_shows_a_progress_bar(server, project):

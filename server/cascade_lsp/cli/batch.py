@@ -78,7 +78,8 @@ async def _run(work: Batch, *, lines: bool) -> list[Entry]:
                 f"{mark} line {entry.line}{run}: {entry.outcome}{': ' if entry.reason else ''}{entry.reason}"
             )
             if entry.outcome == "verified" and not entry.applied:
-                text += f" (not applied: `cascade apply {entry.run}`)"
+                way = f"`cascade apply {entry.run}`" if work.kept(entry) else "its change is no longer kept"
+                text += f" (not applied: {way})"
             (terminal.say if lines else terminal.tell)(text, style)
     return entries
 
