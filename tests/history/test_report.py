@@ -182,7 +182,24 @@ def test_an_escalation_model_that_is_down_is_not_blamed_on_the_primary(built):
 
 def test_a_stop_at_the_spending_cap_is_no_model_error(built):
     result = built(*(run(small("error", interrupted=True), frontier_only_usd=0.1) for _ in range(5)))
-    assert (result.advice, pick(result.records("lanes")[0], "error capped")) == ([], [5, 5])
+    [advice] = result.advice
+    assert advice.startswith("5 of 5 runs reached a spending cap.")
+    assert pick(result.records("lanes")[0], "error capped") == [5, 5]
+
+
+def test_runs_that_were_cancelled_do_not_earn_an_all_clear(built):
+    cancelled = (run(small("failed", interrupted=True), outcome="cancelled") for _ in range(4))
+    result = built(run(small("passed")), *cancelled)
+    assert result.totals["saved_usd"] > 0 and result.advice == []
+
+
+@pytest.mark.parametrize("table", ["runs", "checks"])
+def test_damage_to_one_table_gives_no_half_of_a_report(built, tmp_path, table):
+    built(run(small("passed")))
+    history = History(tmp_path)
+    history.database.write(lambda db: db.execute(f"DROP TABLE {table}"))
+    result = report.build(history)
+    assert result.tables == [] and "set aside" in result.notes[0]
 
 
 def test_a_run_with_no_escalation_model_asks_for_no_price(built):

@@ -14,8 +14,9 @@ _NAMED = 3
 
 def advise(figures: Figures, routes: Sequence[Record]) -> list[str]:
     runs = sum_runs(figures.groups)
-    advice = [*_primaries(figures), *_gate(figures, runs), *_outages(figures), *_gateway(routes)]
-    if not advice and runs["tried_primary"] >= ENOUGH and (runs["saved_usd"] or 0) > 0:
+    finished = [group for group in figures.groups if group["outcome"] not in ("error", "cancelled")]
+    advice = [*_primaries(finished), *_gate(figures, runs), *_cut_short(figures, runs), *_gateway(routes)]
+    if not advice and sum_runs(finished)["tried_primary"] >= ENOUGH and (runs["saved_usd"] or 0) > 0:
         advice.append(
             f"The cascade is paying its way: it saved an estimated {money(runs['saved_usd'])}, and its "
             f"escalations added {duration(runs['primary_added_seconds'])} of waiting. Keep it as it is."
@@ -23,8 +24,7 @@ def advise(figures: Figures, routes: Sequence[Record]) -> list[str]:
     return advice
 
 
-def _primaries(figures: Figures) -> Iterator[str]:
-    finished = [group for group in figures.groups if group["outcome"] not in ("error", "cancelled")]
+def _primaries(finished: Sequence[Record]) -> Iterator[str]:
     rows = runs_by(finished, "task_class", "primary")
     losing = [row for row in rows if row["tried_primary"] >= ENOUGH and _is_losing(row)]
     for row in sorted(losing, key=lambda row: row["saved_usd"] or 0)[:_NAMED]:
@@ -72,7 +72,12 @@ def _gate(figures: Figures, runs: Record) -> Iterator[str]:
             )
 
 
-def _outages(figures: Figures) -> Iterator[str]:
+def _cut_short(figures: Figures, runs: Record) -> Iterator[str]:
+    if _often(capped := sum(lane["capped"] for lane in figures.lanes), runs["runs"]):
+        yield (
+            f"{capped:,} of {runs['runs']:,} runs reached a spending cap. Raise `limits.cost_usd` or the "
+            "batch's `--max-cost`, or split such tasks."
+        )
     for lane in figures.lanes:
         if _often(errors := lane["error"] - lane["capped"], lane["attempts"]):
             yield (

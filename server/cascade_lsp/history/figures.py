@@ -36,11 +36,13 @@ class Figures:
 
 def measure(database: Database, since: float) -> Figures:
     """In two halves at once. No figure needs both, so a run that is recorded between them does no harm."""
+    earlier = database.problem
     with ThreadPoolExecutor(1) as pool:
         attempts = pool.submit(database.read, lambda db: _of_attempts(db, since))
         runs = database.read(lambda db: _of_runs(db, since)) or Figures()
         rest = attempts.result() or Figures()
-    return replace(runs, lanes=rest.lanes, checks=rest.checks)
+    # A fault that only one half met would leave runs without attempts, or attempts without runs.
+    return replace(runs, lanes=rest.lanes, checks=rest.checks) if database.problem == earlier else Figures()
 
 
 def _of_attempts(db: sqlite3.Connection, since: float) -> Figures:
