@@ -147,7 +147,7 @@ class Engine:
     def reset_memory(self, task_class: str | None = None, emit: Emit = ignore) -> int:
         history = History(self.root, emit)
         forgotten = history.reset_memory(task_class)
-        if history.database.problem:
+        if history.database.has_failed:
             raise WorkspaceError(f"the memory was not reset: {history.database.file} could not be used")
         return forgotten
 

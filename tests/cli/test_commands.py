@@ -53,6 +53,11 @@ def test_a_reset_that_cannot_be_written_is_an_error(project):
     assert status == 2 and "the memory was not reset" in document["error"]
 
 
+def test_a_reset_succeeds_where_a_damaged_history_is_replaced(project):
+    write(paths.state_dir(project), {"history.sqlite": "not a database" * 100})
+    assert as_json(project, "memory", "--reset") == (0, {"reset": 0})
+
+
 def test_a_change_is_shown_applied_and_undone(server, project):
     server.script("large", *FIX)
     before = tree(project)

@@ -84,7 +84,7 @@ def memory(
         return terminal.say("The memory is empty: every task goes to the primary first.")
     if not rows:
         known = ", ".join(dict.fromkeys(row.task_class for row in every))
-        return terminal.say(f"No record of `{task_class}`; such a task is judged by that of {known}.")
+        return terminal.say(f"No record of `{task_class}`. The classes on record are {known}.")
     cells = [(row.task_class, "skip" if row.skip else "try", row.reason) for row in rows]
     terminal.table(("Class", "Primary", "Evidence"), cells, labels=3)
     return None if engine.config.route.adaptive else terminal.say("adaptive = false, so nothing is skipped.")

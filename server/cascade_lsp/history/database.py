@@ -27,6 +27,8 @@ class Database:
         self._renaming = threading.Lock()
         self.problem: str | None = None
         """What last went wrong, in words for the user."""
+        self.has_failed = False
+        """A call was given up. One that went on in a new file, after damage, was not."""
 
     def read(self, query: Callable[[sqlite3.Connection], T]) -> T | None:
         """None where there is no history, or none that can be read."""
@@ -53,6 +55,7 @@ class Database:
             if retry and _is_damage(error) and self._set_aside(opened):
                 return self._guarded(work, begin, retry=False)
             self._tell(f"The history in {self.file} could not be used ({error}). Going on without it.")
+        self.has_failed = True
         return None
 
     def _set_aside(self, opened: int | None) -> bool:
