@@ -1,11 +1,13 @@
 """Latches last: across a restart, between replicas, and through an outage of the store."""
 
 import contextlib
+import signal
 import socket
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 import redis
 
@@ -15,6 +17,7 @@ from cascade_lsp.routing.latch import MAX_AGENTS, Conversation
 from scripts import tools
 from tests.gateway import rig
 from tests.gateway.rig import STUCK, until
+from tests.scripted.turns import Hang
 
 AT_ONCE = {"confirmations": 1}
 
@@ -156,3 +159,17 @@ def test_an_outage_of_valkey_is_reported_and_loses_no_latch(start, models, tmp_p
     with valkey(port, tmp_path) as db:
         until(lambda: gateway.http.get("/health").json()["status"] == "ok")
         assert [b"latched_by" in db.get(key) for key in db.scan_iter()] == [True]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_a_stream_that_is_open_when_the_gateway_stops_is_still_priced(models, tmp_path, stop):
+    rig.configure(models, escalation=AT_ONCE)
+    models.script("judge", STUCK)
+    models.script("large", hang := Hang(after=2))
+    with rig.as_process(tmp_path) as gateway, ThreadPoolExecutor(1) as pool:
+        cut = pool.submit(gateway.post, stream=True)
+        assert hang.reached.wait(rig.PATIENCE)
+        gateway.process.send_signal(stop)
+        gateway.process.wait(rig.PATIENCE)
+        assert isinstance(cut.exception(), httpx.RemoteProtocolError)
+    assert sorted(call[0] for call in rig.recorded_calls(1)) == ["dropped", "judge", "strong"]

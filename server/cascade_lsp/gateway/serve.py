@@ -71,7 +71,7 @@ async def running(
         upstream = await stack.enter_async_context(contextlib.aclosing(Upstream()))
         endpoints = Endpoints(settings, routes, door, Services(upstream, store, ledger, Metrics()))
         server = web.Server(endpoints.handle, handler_cancellation=True, access_log=None)
-        runner = web.ServerRunner(server, shutdown_timeout=GRACE_SECONDS)
+        runner = web.ServerRunner(server, shutdown_timeout=GRACE_SECONDS / 2)  # It waits that long twice.
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         try:
