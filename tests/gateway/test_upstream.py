@@ -1,5 +1,6 @@
 """The HTTP between the gateway and a target."""
 
+import asyncio
 import base64
 import contextlib
 import gzip
@@ -9,8 +10,10 @@ import ssl
 
 import pytest
 import trustme
+from yarl import URL
 
 from cascade_lsp.errors import ConfigError
+from cascade_lsp.gateway.upstream import Upstream
 from tests.gateway import rig
 from tests.gateway.peer import ANSWER, Act, Peer, reply
 
@@ -215,3 +218,25 @@ def test_a_certificate_must_be_the_targets(models, tmp_path, certified, name, st
         rig.configure(models, **route_to(f"https://127.0.0.1:{peer.port}"))
         with rig.as_process(tmp_path) as gateway:
             assert (gateway.post().status_code, len(peer.seen)) == (status, sent)
+
+
+def test_a_long_reply_is_whole_though_the_target_closes_tls_at_once(models, tmp_path, certified):
+    event = b'data: {"choices": [{"delta": {"content": "%s"}}]}\n\n' % (b"x" * 8000)
+    head = CHUNKED.replace(b"OK", b"OK\r\ncontent-type: text/event-stream")
+    stream = head + chunk(event) * 1000 + chunk(b"data: [DONE]\n\n") + chunk(b"")
+    with Peer(certified("127.0.0.1")) as peer:
+        peer.acts.extend([Act(stream, closes=True)] * 12)
+        rig.configure(models, **route_to(f"https://127.0.0.1:{peer.port}"))
+        with rig.as_process(tmp_path) as gateway:
+            assert {gateway.post(stream=True).text[-14:] for _ in range(12)} == {"data: [DONE]\n\n"}
+
+
+async def test_a_reply_arrives_unread_and_leaves_no_timer_on_its_idle_connection(peer):
+    peer.acts.append(Act(reply(b" " * (4 << 20))))
+    async with contextlib.aclosing(Upstream()) as upstream, asyncio.timeout(rig.PATIENCE):
+        for idle in (1.1, 0):
+            response = await upstream.post(URL(f"http://127.0.0.1:{peer.port}"), None, {}, b"{}", silence=1)
+            await response.content.wait_eof()
+            response.close()
+            await asyncio.sleep(idle)
+    assert [seen.connection for seen in peer.seen] == [0, 0]

@@ -11,13 +11,12 @@ from yarl import URL
 from cascade_lsp.gateway.fitting import Fit
 from cascade_lsp.gateway.refusal import Refusal, message_in
 from cascade_lsp.gateway.turn import Turn
-from cascade_lsp.gateway.upstream import Response, Unreachable, Upstream
+from cascade_lsp.gateway.upstream import MAX_REPLY_BYTES, Response, Unreachable, Upstream
 from cascade_lsp.gateway.wire import documents
 from cascade_lsp.gateway.wire.formats import OPENAI
 from cascade_lsp.gateway.wire.reply import Writer
 from cascade_lsp.models.messages import Usage
 
-MAX_REPLY_BYTES = 64 << 20
 MAX_ERROR_BYTES = 1 << 20
 _PASSED_ON = (
     "content-type",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from cascade_lsp.gateway.call import MAX_REPLY_BYTES, Broken, Call
+from cascade_lsp.gateway.call import Broken, Call
 from cascade_lsp.gateway.fitting import Fit
 from cascade_lsp.gateway.ledger import Ledger, Role
 from cascade_lsp.gateway.metrics import Metrics
@@ -13,7 +13,7 @@ from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.state.store import NEW, Change, Store
 from cascade_lsp.gateway.target import Target, for_header
 from cascade_lsp.gateway.turn import Turn
-from cascade_lsp.gateway.upstream import Upstream
+from cascade_lsp.gateway.upstream import MAX_REPLY_BYTES, Upstream
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from aiohttp.http import HttpProcessingError, StreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
+MAX_REPLY_BYTES = 64 << 20
 _CONNECTING = aiohttp.ClientTimeout(sock_connect=10)
 
 
@@ -89,7 +90,11 @@ class Upstream:
     ) -> Response:
         protocol = connection.protocol
         assert protocol is not None
-        protocol.set_response_params(read_until_eof=True, read_timeout=silence)
+        # Reading pauses at twice this size, so never. Paused, uvloop can lose the end of a TLS reply, and
+        # aiohttp can leave its timer running on an idle connection.
+        protocol.set_response_params(
+            read_until_eof=True, read_timeout=silence, read_bufsize=MAX_REPLY_BYTES // 2
+        )
         writer = StreamWriter(protocol, self._loop)
         await writer.write_headers(line, head)
         await writer.write(body, drain=False)  # A target may refuse a large body without reading it.
