@@ -79,5 +79,6 @@ def _proxy(url: URL) -> str | None:
             return str(proxy)
     # Without its value, which can hold a password.
     raise ConfigError(
-        f"{name.upper()}_PROXY must be an address such as http://HOST:3128, with any password percent-encoded"
+        f"{name.upper()}_PROXY must be an address such as http://HOST:3128, not a SOCKS one, "
+        "with any password percent-encoded"
     )
