@@ -127,7 +127,7 @@ class Batch:
         """Its finished run, until that is pruned. One that ended just before a kill is not in the ledger."""
         try:
             run = self._engine.find(entry.run) if entry.run else None
-        except UsageError:
+        except (UsageError, WorkspaceError):  # It is gone, or could not be saved.
             return None
         return run if run and run.outcome in _FINAL else None
 

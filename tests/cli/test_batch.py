@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from cascade_lsp.config import paths
 from cascade_lsp.history.archive import KEPT, Archive
 from tests.cli.command import Terminal, as_json, cascade, started
 from tests.moves import FIX, edit
@@ -112,3 +113,13 @@ def test_a_terminal_shows_a_progress_bar(server, project):
         screen.expect("██████████░░░░░░░░░░ 1/2")
         hang.release()
         assert screen.status() == 0
+
+
+def test_a_run_that_could_not_be_saved_is_not_offered_and_stops_no_other_task(server, project):
+    tasks(project, f"{FIRST}\n{FIRST}\n")
+    server.script("small", *FIX, *FIX)
+    (runs := paths.state_dir(project) / "runs").mkdir(parents=True)
+    (runs / "r1.new").symlink_to(project / "absent" / "file")
+    done = cascade(project, "batch", "../tasks.jsonl", "--no-apply")
+    assert "Run r1 is not saved" in done.stderr
+    assert "its change is no longer kept" in done.stdout and "`cascade apply r2`" in done.stdout
