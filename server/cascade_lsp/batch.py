@@ -15,14 +15,12 @@ from cascade_lsp.config.settings import Strings
 from cascade_lsp.config.table import Table
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import ConfigError, UsageError, WorkspaceError
-from cascade_lsp.events import Emit, Event, Notice, RunStarted, Spent
-from cascade_lsp.history.archive import KEPT
+from cascade_lsp.events import Emit, Event, RunStarted, Spent
 from cascade_lsp.runs import Run, Task
 
 MAX_BYTES = 16 << 20
 _FINAL = ("verified", "failed", "unverified", "conflict")
 _SPENT = "the batch reached its spending cap"
-_TOO_MANY = f"Only the last {KEPT} runs are kept. To apply every change later, split this batch."
 
 
 class _Line(Table):
@@ -74,8 +72,6 @@ class Batch:
         try:
             with FileLock(self._file.with_suffix(".lock"), timeout=0):
                 self._open()
-                if not self._apply and len(self.tasks) > KEPT:
-                    emit(Notice(_TOO_MANY, warning=True))
                 stopped = False
                 for entry, task in self.tasks:
                     known = replace(self._ledger.get(entry.key, entry), line=entry.line)

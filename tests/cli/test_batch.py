@@ -1,9 +1,10 @@
 import json
+import os
 
 import pytest
 
 from cascade_lsp.config import paths
-from cascade_lsp.history.archive import KEPT, Archive
+from cascade_lsp.history.archive import KEPT, UNATTENDED_DAYS, Archive
 from tests.cli.command import Terminal, as_json, cascade, started
 from tests.moves import FIX, edit
 from tests.projects import BROKEN, FIXED, write
@@ -84,7 +85,7 @@ def test_the_cap_is_the_batchs_in_words_and_its_total_keeps_the_lines_that_were_
 def test_resuming_says_what_became_of_a_change_and_leaves_it_to_the_user(server, project):
     def is_waiting(*flags):
         done = cascade(project, "batch", "../tasks.jsonl", *flags)
-        assert done.returncode == 0 and "Only the last" not in done.stderr
+        assert done.returncode == 0
         return "not applied: `cascade apply r1`" in done.stdout
 
     tasks(project, FIRST)
@@ -97,12 +98,31 @@ def test_resuming_says_what_became_of_a_change_and_leaves_it_to_the_user(server,
     assert len(server.calls()) == len(FIX)
 
 
-def test_changes_that_outnumber_the_kept_runs_are_warned_of_and_not_offered_once_gone(server, project):
-    tasks(project, FIRST + "\n{}" * KEPT)
-    server.script("small", *FIX)
-    assert "Only the last 100 runs" in cascade(project, "batch", "../tasks.jsonl", "--no-apply").stderr
+def bury(project, *, days):
+    """Ages the runs so far, and follows them with more than are kept."""
+    for file in (paths.state_dir(project) / "runs").iterdir():
+        then = file.stat().st_mtime - days * 86400
+        os.utime(file, (then, then))
     for _ in range(KEPT + 1):
         Archive(project).new_id()
+
+
+def test_a_change_can_be_applied_and_undone_however_many_runs_follow_it(server, project):
+    tasks(project, FIRST)
+    server.script("small", *FIX)
+    batch(project, "--no-apply")
+    bury(project, days=UNATTENDED_DAYS - 1)
+    assert cascade(project, "apply", "r1").returncode == 0 and (project / "calc.py").read_text() == FIXED
+    bury(project, days=2)
+    assert cascade(project, "undo").returncode == 0 and (project / "calc.py").read_text() == BROKEN
+
+
+def test_a_change_that_nobody_came_for_is_pruned_whole_and_no_longer_offered(server, project):
+    tasks(project, FIRST)
+    server.script("small", *FIX)
+    batch(project, "--no-apply")
+    bury(project, days=UNATTENDED_DAYS + 1)
+    assert not list(paths.state_dir(project).glob("runs/r1.*"))
     assert "(not applied: its change is no longer kept)" in cascade(project, "batch", "../tasks.jsonl").stdout
 
 

@@ -6,7 +6,9 @@ These hold task and source text, so they are kept apart from the history, privat
 import base64
 import json
 import re
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -21,6 +23,8 @@ from cascade_lsp.runs import Run
 
 FORMAT = 1
 KEPT = 100
+UNATTENDED_DAYS = 30
+"""A batch can outnumber `KEPT` before anyone has seen its first change, so such runs are kept by age too."""
 
 
 class Archive:
@@ -33,7 +37,7 @@ class Archive:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             numbers = self._numbers()
             for old in numbers[KEPT:]:
-                self._file(f"r{old}").unlink(missing_ok=True)
+                self._prune(f"r{old}")
             number = max(numbers, default=0)
             while True:
                 number += 1
@@ -50,6 +54,8 @@ class Archive:
         document = {"format": FORMAT, "run": asdict(replace(run, attempts=attempts))}
         draft = self._file(run.id).with_suffix(".new")
         try:
+            if run.task.unattended and run.changes:
+                self._mark(run.id).touch()
             draft.write_text(json.dumps(document, default=_plain))
             draft.replace(self._file(run.id))
         except OSError as error:
@@ -81,12 +87,24 @@ class Archive:
         except (OSError, ValueError, LookupError, TypeError):
             return None
 
+    def _prune(self, run_id: str) -> None:
+        mark = self._mark(run_id)
+        with suppress(FileNotFoundError):
+            if time.time() - mark.stat().st_mtime < UNATTENDED_DAYS * 86400:
+                return
+            mark.unlink()
+        self._file(run_id).unlink(missing_ok=True)
+
     def _numbers(self) -> list[int]:
         names = (file.stem[1:] for file in self._folder.glob("r*.json"))
         return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
 
     def _file(self, run_id: str) -> Path:
         return self._folder / f"{run_id}.json"
+
+    def _mark(self, run_id: str) -> Path:
+        """An empty file as old as an unattended change's last save, so that pruning reads no run."""
+        return self._folder / f"{run_id}.unattended"
 
     def _unwritable(self, error: OSError) -> WorkspaceError:
         return WorkspaceError(
