@@ -16,7 +16,7 @@ from cascade_lsp.config.table import Table
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import ConfigError, UsageError, WorkspaceError
 from cascade_lsp.events import Emit, Event, RunStarted, Spent
-from cascade_lsp.runs import Run, Task
+from cascade_lsp.record.runs import Run, Task
 
 MAX_BYTES = 16 << 20
 _FINAL = ("verified", "failed", "unverified", "conflict")

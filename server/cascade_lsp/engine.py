@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 from cascade_lsp.config import layers
 from cascade_lsp.config.layers import Overrides
 from cascade_lsp.config.settings import Config
-from cascade_lsp.delivery import Buffers, Delivery, Write
 from cascade_lsp.errors import UsageError, WorkspaceError
 from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.gate import runner
 from cascade_lsp.gate.results import GateResult
 from cascade_lsp.history.archive import Archive
 from cascade_lsp.history.store import History
+from cascade_lsp.record.runs import Run, Task
 from cascade_lsp.routing.memory import ClassMemory, describe
-from cascade_lsp.routing.questions import Ask
-from cascade_lsp.runs import Run, Task
+from cascade_lsp.run.delivery import Buffers, Delivery, Write
+from cascade_lsp.run.questions import Ask
 from cascade_lsp.workspace.apply import recover
 from cascade_lsp.workspace.disk import forget_bytecode
 from cascade_lsp.workspace.site import in_place
@@ -26,7 +26,7 @@ from cascade_lsp.workspace.site import in_place
 if TYPE_CHECKING:
     from cascade_lsp.history.report import Report
     from cascade_lsp.models.catalog import Offer
-    from cascade_lsp.running import Running
+    from cascade_lsp.run.setup import Running
 
 
 class Engine:
@@ -57,7 +57,7 @@ class Engine:
 
     async def run(self, task: Task, *, emit: Emit = ignore, ask: Ask | None = None) -> Run:
         """Takes a task to its outcome, and applies nothing. Cancelled, it returns a cancelled run."""
-        from cascade_lsp.running import Running  # Brings in the HTTP client, which only a run needs.
+        from cascade_lsp.run.setup import Running  # Brings in the HTTP client, which only a run needs.
 
         if self._current:
             raise UsageError("a run is already going in this workspace; wait for it, or cancel it")

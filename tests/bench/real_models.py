@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 from cascade_lsp.engine import Engine
-from cascade_lsp.runs import Task
+from cascade_lsp.record.runs import Task
 from scripts.local_models import name_of, ollama
 from tests.bench.repairs import REPAIRS
 from tests.projects import PYTEST, write

@@ -15,9 +15,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from cascade_lsp.config.settings import Route
+from cascade_lsp.record.runs import Attempt, Run, Task
+from cascade_lsp.record.tallies import ClassTally
 from cascade_lsp.routing import memory, policy
-from cascade_lsp.runs import Attempt, Run, Task
-from cascade_lsp.tallies import ClassTally
 
 GOAL = 0.04
 CLASS = "fix/python/large"  # Every task is a bug in a Python project.

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from cascade_lsp import events
-from cascade_lsp.runs import Task
+from cascade_lsp.record.runs import Task
 from tests.moves import FIX, TASK, edit
 from tests.projects import CALC, FIXED, PYTEST
 from tests.scripted.turns import Call, Calls, Drop, Hang, Say, Status

@@ -3,10 +3,11 @@ import json
 
 import pytest
 
-from cascade_lsp import events, summary
+from cascade_lsp import events
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import ConfigError, UsageError
-from cascade_lsp.runs import Task
+from cascade_lsp.record.runs import Task
+from cascade_lsp.run import summary
 from tests.moves import FIX, SPOIL, TASK, edit
 from tests.projects import FIXED, PYTEST, calc_project, tree
 from tests.scripted.turns import Call, Hang, Say, Status

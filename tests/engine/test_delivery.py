@@ -4,12 +4,12 @@ import threading
 
 import pytest
 
-from cascade_lsp import delivery
 from cascade_lsp.config import paths
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import ConflictError, UsageError, WorkspaceError
 from cascade_lsp.history import archive
-from cascade_lsp.runs import Task
+from cascade_lsp.record.runs import Task
+from cascade_lsp.run import delivery
 from tests.moves import FIX, TASK, edit
 from tests.projects import BROKEN, FIXED, tree, write
 from tests.scripted.turns import Call, Say, Status

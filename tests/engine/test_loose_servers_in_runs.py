@@ -3,7 +3,7 @@
 import json
 
 from cascade_lsp.config.providers import Provider
-from cascade_lsp.runs import Task
+from cascade_lsp.record.runs import Task
 from tests.models.asking import deltas
 from tests.moves import FIX, TASK
 from tests.projects import FIXED

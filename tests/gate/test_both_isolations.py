@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from cascade_lsp.engine import Engine
-from cascade_lsp.runs import Task
+from cascade_lsp.record.runs import Task
 from tests.gate.judging import edits, gate_at, judge
 from tests.gate.test_wrong_attempts import ALL_PASS
 from tests.moves import FIX, TASK

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cascade_lsp.config.providers import ModelRef, Provider
+from cascade_lsp.gateway import judge_choice
 from cascade_lsp.gateway.fitting import Fit
 from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.target import Target
@@ -15,7 +16,7 @@ from cascade_lsp.gateway.turn import read_turn
 from cascade_lsp.gateway.wire import reading
 from cascade_lsp.gateway.wire.documents import Events, renamed
 from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI
-from cascade_lsp.routing import judge, judge_choice
+from cascade_lsp.routing import judge
 
 YES, NO = '{"escalate": true, "reason": "a {loop}"}', '{"escalate": false, "reason": "fine"}'
 FIELDS = (

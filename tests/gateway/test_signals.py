@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from cascade_lsp.gate.results import CheckResult, Finding, GateResult
-from cascade_lsp.routing.signals import Step, failures, looping, newly_failing
+from cascade_lsp.gateway.signals import Step, failures, looping, newly_failing
 from tests import projects
 from tests.gateway import rig
 from tests.gateway.rig import TASK, tool_turns

@@ -11,9 +11,9 @@ import httpx
 import pytest
 import redis
 
+from cascade_lsp.gateway.latch import MAX_AGENTS, Conversation
 from cascade_lsp.gateway.state import local, shared
 from cascade_lsp.gateway.state.local import LocalStore
-from cascade_lsp.routing.latch import MAX_AGENTS, Conversation
 from scripts import tools
 from tests.gateway import rig
 from tests.gateway.rig import STUCK, until

@@ -7,7 +7,7 @@ from datetime import datetime
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.history.store import GatewayCall
 from cascade_lsp.models.messages import Usage
-from cascade_lsp.runs import Attempt, Run, Task
+from cascade_lsp.record.runs import Attempt, Run, Task
 from cascade_lsp.workspace.changes import Change, ChangeSet
 
 WEDNESDAY = datetime(2026, 1, 7, 12).timestamp()

@@ -11,7 +11,7 @@ from cascade_lsp.gate.results import CheckResult, Finding
 from cascade_lsp.history import database, report, schema
 from cascade_lsp.history.store import History
 from cascade_lsp.models.messages import Usage
-from cascade_lsp.runs import Task
+from cascade_lsp.record.runs import Task
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from tests.history.samples import call, large, run, small
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cascade_lsp.gate.results import Target
+from cascade_lsp.record.runs import Task
 from cascade_lsp.routing.classes import classify
-from cascade_lsp.runs import Task
 
 FILES = ["a.py", "b.py", "web/c.ts", "README.md", "go"]
 

@@ -4,7 +4,7 @@ import pytest
 
 from cascade_lsp.models.messages import Usage
 from cascade_lsp.routing.estimate import frontier_only
-from cascade_lsp.summary import balance
+from cascade_lsp.run.summary import balance
 from tests.history.samples import large, run, small
 
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cascade_lsp.config.settings import Route
+from cascade_lsp.record.tallies import ClassTally
 from cascade_lsp.routing.memory import advise, describe
-from cascade_lsp.tallies import ClassTally
 from tests.history.samples import large, run, small
 
 CLASS = "fix/python/small"

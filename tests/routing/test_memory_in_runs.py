@@ -7,7 +7,7 @@ import pytest
 from cascade_lsp.engine import Engine
 from cascade_lsp.events import Notice
 from cascade_lsp.history.store import History
-from cascade_lsp.runs import Task
+from cascade_lsp.record.runs import Task
 from tests.projects import FIXED, calc_project
 from tests.scripted.turns import Call, Say, Status
 

@@ -1,8 +1,8 @@
 import pytest
 
 from cascade_lsp.config.settings import Route
+from cascade_lsp.record.runs import Attempt
 from cascade_lsp.routing.policy import Next, decide, plan
-from cascade_lsp.runs import Attempt
 
 
 def play(results, *, unattended=False, compares=False, **route):

@@ -12,7 +12,7 @@ from cascade_lsp.cli import status, terminal
 from cascade_lsp.cli.options import COMMON, Common, Json, until_done
 from cascade_lsp.cli.progress import MARKS, Progress
 from cascade_lsp.cli.run import ROUTE, NoApply, RouteFlags
-from cascade_lsp.runs import money
+from cascade_lsp.record.runs import money
 
 _BAR = 20
 # The first of these that any task ended with decides the exit status.

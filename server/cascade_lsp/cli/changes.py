@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from cascade_lsp.cli import results, status, terminal
 from cascade_lsp.cli.options import COMMON, Common, Json, RunId, until_done
 from cascade_lsp.cli.progress import Progress
-from cascade_lsp.runs import Run
+from cascade_lsp.record.runs import Run
 
 
 def show(run: RunId = None, /, *, json: Json = False, common: Common = COMMON) -> None:

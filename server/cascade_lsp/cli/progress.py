@@ -11,8 +11,8 @@ from typing import Self
 from cascade_lsp import events
 from cascade_lsp.cli import terminal
 from cascade_lsp.cli.terminal import Style
-from cascade_lsp.routing.questions import Question
-from cascade_lsp.runs import money
+from cascade_lsp.record.runs import money
+from cascade_lsp.run.questions import Question
 
 MARKS: dict[str, tuple[str, Style]] = {
     "passed": ("✓", "green"),

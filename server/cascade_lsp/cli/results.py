@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from cascade_lsp import summary
 from cascade_lsp.cli.progress import MARKS
 from cascade_lsp.cli.terminal import Style, say
 from cascade_lsp.gate.results import Finding, GateResult
-from cascade_lsp.runs import Run
+from cascade_lsp.record.runs import Run
+from cascade_lsp.run import summary
 from cascade_lsp.workspace.changes import ChangeSet
 
 _MAX_FINDINGS = 20

@@ -14,8 +14,8 @@ from cascade_lsp.config.layers import Overrides
 from cascade_lsp.config.settings import ExistingFailures, Mode
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import CascadeError, UsageError
-from cascade_lsp.routing.assignments import MAX_TASK_CHARS
-from cascade_lsp.runs import Run, Task
+from cascade_lsp.record.runs import Run, Task
+from cascade_lsp.run.assignments import MAX_TASK_CHARS
 
 
 @Parameter(name="*")

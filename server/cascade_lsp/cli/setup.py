@@ -18,7 +18,7 @@ from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
 from cascade_lsp.onboarding.doctor.examination import examine
 from cascade_lsp.onboarding.init import next_backup, require_no_config, write_config
 from cascade_lsp.onboarding.project import Proposal
-from cascade_lsp.running import missing_lanes
+from cascade_lsp.run.setup import missing_lanes
 
 Primary = Annotated[str | None, Parameter(help="The model that tries first, as provider/name.")]
 Escalation = Annotated[str | None, Parameter(help="The model that takes over, as provider/name.")]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from cascade_lsp.errors import CascadeError, ConflictError, ModelError
 
 if TYPE_CHECKING:
-    from cascade_lsp.runs import Run
+    from cascade_lsp.record.runs import Run
 
 OK, FAILED, USAGE, UNVERIFIED, MODEL, CONFLICT, CANCELLED = 0, 1, 2, 3, 4, 5, 130
 OF_OUTCOME = {

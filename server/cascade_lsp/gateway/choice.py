@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from aiohttp import web
 
 from cascade_lsp.config.gateway import Router
+from cascade_lsp.gateway import judge_choice
 from cascade_lsp.gateway.call import Broken
 from cascade_lsp.gateway.escalation import FAIL_OPEN, fall_back
 from cascade_lsp.gateway.exchange import Decision, Exchange, Plan
@@ -12,7 +13,6 @@ from cascade_lsp.gateway.judge import Judge, NoAnswer
 from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.target import Target
 from cascade_lsp.gateway.wire import reading
-from cascade_lsp.routing import judge_choice
 
 
 class Fixed:

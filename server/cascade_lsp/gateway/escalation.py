@@ -6,6 +6,7 @@ from dataclasses import replace
 from aiohttp import web
 
 from cascade_lsp.config.gateway import Router
+from cascade_lsp.gateway import signals
 from cascade_lsp.gateway.call import Broken, Call
 from cascade_lsp.gateway.exchange import Decision, Exchange, Plan
 from cascade_lsp.gateway.gate import GateSignal
@@ -13,7 +14,7 @@ from cascade_lsp.gateway.judge import Judge, NoAnswer
 from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.target import Target
 from cascade_lsp.gateway.wire import reading
-from cascade_lsp.routing import judge, signals
+from cascade_lsp.routing import judge
 
 WEAK, LATCH, FALLBACK = "escalation_weak", "escalation_latch", "escalation_fallback"
 FAIL_OPEN, ERROR = "classifier_fail_open", "gated_error"

@@ -12,9 +12,9 @@ from cascade_lsp.engine import Engine
 from cascade_lsp.errors import CascadeError, ConfigError
 from cascade_lsp.gate.brief import describe
 from cascade_lsp.gate.results import GateResult
+from cascade_lsp.gateway import signals
 from cascade_lsp.gateway.exchange import Exchange
 from cascade_lsp.gateway.wire import reading
-from cascade_lsp.routing import signals
 from cascade_lsp.workspace.disk import forget_bytecode, signature_of
 from cascade_lsp.workspace.ignore import Rules
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from cascade_lsp.config.gateway import GatewaySettings, Model, Router
 from cascade_lsp.config.providers import ModelRef
 from cascade_lsp.errors import ConfigError
+from cascade_lsp.gateway import judge_choice
 from cascade_lsp.gateway.choice import Choice, Fixed
 from cascade_lsp.gateway.escalation import Escalation
 from cascade_lsp.gateway.exchange import Plan
@@ -16,7 +17,7 @@ from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.target import Target
 from cascade_lsp.gateway.turn import Turn
 from cascade_lsp.gateway.wire.documents import dump
-from cascade_lsp.routing import judge, judge_choice
+from cascade_lsp.routing import judge
 
 AnyRouter = Escalation | Choice | Fixed
 MAX_MODEL_CHARS = 500

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from cascade_lsp.history.figures import Figures, Record, runs_by, sum_runs
 from cascade_lsp.history.tables import duration
-from cascade_lsp.runs import money
+from cascade_lsp.record.runs import money
 
 ENOUGH = 5
 """Nothing is concluded from fewer runs, attempts or turns."""

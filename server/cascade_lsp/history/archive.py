@@ -19,7 +19,7 @@ from pydantic import TypeAdapter
 from cascade_lsp.config import paths
 from cascade_lsp.errors import UsageError, WorkspaceError
 from cascade_lsp.gate.results import CheckResult
-from cascade_lsp.runs import Run
+from cascade_lsp.record.runs import Run
 
 FORMAT = 1
 KEPT = 100

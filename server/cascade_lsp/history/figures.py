@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from cascade_lsp.events import AttemptVerdict, CheckStatus, Outcome
 from cascade_lsp.history.database import Database
-from cascade_lsp.runs import total
+from cascade_lsp.record.runs import total
 
 Record = dict[str, Any]
 _KIND = ("task_class", "outcome", "primary", "escalation", "priced")

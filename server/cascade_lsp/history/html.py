@@ -9,7 +9,7 @@ from cascade_lsp.history import charts
 from cascade_lsp.history.charts import Series
 from cascade_lsp.history.report import Report
 from cascade_lsp.history.tables import Table, shown
-from cascade_lsp.runs import money
+from cascade_lsp.record.runs import money
 
 _COSTS = (Series("cost_usd", "Cost", "accent"), Series("frontier_only_usd", "Frontier only (est.)", "plain"))
 _ESCALATED = (Series("escalation_rate", "Share of runs that tried the primary", "accent"),)

@@ -13,7 +13,7 @@ from cascade_lsp.history.advice import advise
 from cascade_lsp.history.figures import Record
 from cascade_lsp.history.store import History
 from cascade_lsp.history.tables import LAYOUT, Table, shown, table
-from cascade_lsp.runs import money
+from cascade_lsp.record.runs import money
 
 METHOD = (
     "Frontier only is an estimate: the escalation attempt's real cost where one finished, "

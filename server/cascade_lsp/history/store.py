@@ -19,8 +19,8 @@ from cascade_lsp.events import Emit, Lane, ignore
 from cascade_lsp.history.database import Database
 from cascade_lsp.history.schema import add_indexes
 from cascade_lsp.models.messages import Usage
-from cascade_lsp.runs import Run
-from cascade_lsp.tallies import ClassTally, Tallies, Tally
+from cascade_lsp.record.runs import Run
+from cascade_lsp.record.tallies import ClassTally, Tallies, Tally
 
 
 @dataclass(frozen=True)

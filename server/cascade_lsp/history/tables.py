@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cascade_lsp.history.figures import Record
-from cascade_lsp.runs import money
+from cascade_lsp.record.runs import money
 
 _NAMES = {
     "lane": "Lane",

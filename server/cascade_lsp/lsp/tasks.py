@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cascade_lsp import summary
 from cascade_lsp.config import files, paths
 from cascade_lsp.errors import ConflictError, UsageError, WorkspaceError
 from cascade_lsp.lsp import edits, route
@@ -16,7 +15,8 @@ from cascade_lsp.lsp.documents import path_of
 from cascade_lsp.lsp.editor import explain
 from cascade_lsp.lsp.folder import Folder
 from cascade_lsp.lsp.status import NO_RUN
-from cascade_lsp.runs import Run, Task
+from cascade_lsp.record.runs import Run, Task
+from cascade_lsp.run import summary
 
 APPLY, SHOW, DISCARD = "Apply", "Show diff", "Discard"
 

@@ -1,1 +1,1 @@
-"""Which model works next: the cascade policy, the memory, the judge and the latch."""
+"""Which model works next. These are pure decisions: nothing here does any I/O."""

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from cascade_lsp.runs import Task
+from cascade_lsp.record.runs import Task
 
 # The kind named first in the task wins; at the same word, the one listed first.
 _WRITE = r"(?:add|write|create|update|improve|extend) (?:(?!and |with )[\w-]+ ){0,3}"

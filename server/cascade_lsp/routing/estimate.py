@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from cascade_lsp.models.messages import Usage
-from cascade_lsp.runs import Attempt, total
+from cascade_lsp.record.runs import Attempt, total
 
 
 def frontier_only(attempts: Sequence[Attempt], price_tokens: Callable[[Usage], float | None]) -> float | None:

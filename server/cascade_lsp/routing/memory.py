@@ -17,7 +17,7 @@ from typing import Any
 
 from cascade_lsp.config.settings import Route
 from cascade_lsp.events import Lane
-from cascade_lsp.tallies import ClassTally, Tallies, Tally
+from cascade_lsp.record.tallies import ClassTally, Tallies, Tally
 
 MIN_ATTEMPTS = 5
 PROBE_EVERY = 10

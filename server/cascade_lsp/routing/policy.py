@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from cascade_lsp.config.settings import Route
 from cascade_lsp.events import Lane, Outcome
-from cascade_lsp.runs import Attempt
+from cascade_lsp.record.runs import Attempt
 
 UNATTENDED_ATTEMPTS = 3
 

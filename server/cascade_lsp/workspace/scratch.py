@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 class Scratch:
     def __init__(self, view: View, site: Isolated, settings: WorkspaceSettings) -> None:
-        self.root = self.workspace = site.workspace
+        self.workspace = site.workspace
         """The user's own tree. The copy is reached only through `holding`."""
         self.isolation: Literal["sandbox", "copy"] = "copy" if isinstance(site, Redirected) else "sandbox"
         self.files: Collection[str] = view.entries.keys()

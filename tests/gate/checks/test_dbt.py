@@ -7,7 +7,7 @@ import yaml
 from cascade_lsp.config.settings import Check
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import ConfigError
-from cascade_lsp.gate.checks import dbt_command
+from cascade_lsp.gate.checks.dbt import cli
 from cascade_lsp.gate.runner import validate
 from tests.gate.checks.running import check, places
 from tests.gate.checks.shop import CUSTOMERS, DBT, ORDERS, REWORD, SCHEMA, configured, duckdb, execute
@@ -195,8 +195,6 @@ def test_a_command_that_cannot_be_isolated_is_refused(run):
 
 
 def test_a_launcher_and_a_leading_deps_are_understood():
-    command = dbt_command.read(
-        Check(name="dbt", run="uv run dbt deps && uv run dbt --warn-error build -t ci")
-    )
+    command = cli.read(Check(name="dbt", run="uv run dbt deps && uv run dbt --warn-error build -t ci"))
     assert (command.dbt, command.flags, command.installs) == (("uv", "run", "dbt"), ("--warn-error",), True)
     assert command.setting("--target") == "ci"

@@ -4,7 +4,7 @@ import pytest
 import tomlkit
 
 from cascade_lsp.engine import Engine
-from cascade_lsp.runs import Task
+from cascade_lsp.record.runs import Task
 from tests.gate.checks.shop import CUSTOMERS, DROP_STATUS, ORDERS
 from tests.gate.judging import judge
 from tests.projects import PAIR, tree, write

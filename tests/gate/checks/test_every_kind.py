@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from cascade_lsp.config.settings import Check
 from cascade_lsp.errors import ConfigError
-from cascade_lsp.gate.checks import columns, dbt_command, dbt_findings
+from cascade_lsp.gate.checks import columns
+from cascade_lsp.gate.checks.dbt import cli, locate
 from cascade_lsp.gate.checks.invocation import ends_with_call_to
 from cascade_lsp.gate.checks.job import Broken, CannotRun, Job
 from cascade_lsp.gate.checks.registry import kind_named
@@ -86,9 +87,9 @@ def test_dbt_reads_any_file_message_and_command(before, after, path):
     change, it = Change(path, before.encode(), after.encode()), Check(name="it")
     kind_named("contract").objection(it, change, lambda path: change.before)
     job = Job(it, Site(HERE, HERE, HERE, HERE), ran=[Completed(2, after)])
-    assert dbt_findings.of_stop(job, ".", after).status == "failed"
+    assert locate.of_stop(job, ".", after).status == "failed"
     with suppress(ConfigError):
-        dbt_command.read(Check(name="it", run=after))
+        cli.read(Check(name="it", run=after))
 
 
 @given(st.text(st.characters(exclude_categories=["Cs", "Cc"], exclude_characters="\ufeff")))

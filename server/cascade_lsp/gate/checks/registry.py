@@ -7,16 +7,16 @@ from cascade_lsp.config.table import nearest
 from cascade_lsp.errors import ConfigError
 from cascade_lsp.gate.checks.kind import Kind
 
-BUILT_IN = (
-    *("command", "pytest", "junit", "sarif", "ruff", "mypy"),
-    *("tsc", "eslint", "cargo", "go", "dbt", "contract"),
-)
+_IN_ONE_FILE = ("command", "pytest", "junit", "sarif", "ruff", "mypy", "tsc", "eslint", "cargo", "go")
+BUILT_IN = {**{name: name for name in _IN_ONE_FILE}, "dbt": "dbt.kind", "contract": "dbt.contract"}
+"""Each kind's module."""
 GROUP = "cascade.checks"
 
 
 @cache
 def kind_named(name: str) -> Kind:
-    found = import_module(f"{__package__}.{name}").KIND if name in BUILT_IN else _from_another_package(name)
+    module = BUILT_IN.get(name)
+    found = import_module(f"{__package__}.{module}").KIND if module else _from_another_package(name)
     if isinstance(found, type) and issubclass(found, Kind):
         found = found()
     if not isinstance(found, Kind):

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from cascade_lsp.gateway.latch import IDLE_SECONDS, Conversation
 from cascade_lsp.gateway.later import Later
 from cascade_lsp.gateway.state.store import NEW, Change, decode, encode
-from cascade_lsp.routing.latch import IDLE_SECONDS, Conversation
 
 log = logging.getLogger(__name__)
 MAX_CONVERSATIONS = 100_000

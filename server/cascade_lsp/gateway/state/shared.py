@@ -11,9 +11,9 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as Disconnected
 
+from cascade_lsp.gateway.latch import IDLE_SECONDS, Conversation
 from cascade_lsp.gateway.state.local import MAX_UNWRITTEN, LocalStore
 from cascade_lsp.gateway.state.store import NEW, Change, decode, encode
-from cascade_lsp.routing.latch import IDLE_SECONDS, Conversation
 
 log = logging.getLogger(__name__)
 PREFIX = "cascade:conversation:"

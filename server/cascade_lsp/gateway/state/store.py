@@ -5,7 +5,7 @@ from typing import Protocol
 
 from pydantic_core import from_json, to_json
 
-from cascade_lsp.routing.latch import Conversation
+from cascade_lsp.gateway.latch import Conversation
 
 Change = Callable[[Conversation], Conversation]
 NEW = Conversation()

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from cascade_lsp.gateway.signals import Step
 from cascade_lsp.gateway.wire.documents import Json, dump, parts_of, text_of
 from cascade_lsp.gateway.wire.reply import Reply
 from cascade_lsp.routing.judge import cut
-from cascade_lsp.routing.signals import Step
 
 # What agents put in the user's mouth: tagged context, and the set phrases of Aider and Codex.
 _CONTEXT_TAG = re.compile(

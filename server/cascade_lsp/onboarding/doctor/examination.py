@@ -17,7 +17,7 @@ from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.onboarding import detect
 from cascade_lsp.onboarding.doctor import checks, models, sight
 from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
-from cascade_lsp.running import missing_lanes
+from cascade_lsp.run.setup import missing_lanes
 from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.scratch import Scratch, lease
 from cascade_lsp.workspace.site import Site, in_place

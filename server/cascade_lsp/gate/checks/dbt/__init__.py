@@ -1,0 +1,1 @@
+"""The `dbt` and `contract` kinds."""

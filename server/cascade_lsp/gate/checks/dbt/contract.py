@@ -1,0 +1,130 @@
+"""The models, columns and types that a dbt project declares, beside what it really builds."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from cascade_lsp.gate.checks.dbt import documents, locate, warehouse
+from cascade_lsp.gate.checks.dbt.build import Project
+from cascade_lsp.gate.checks.dbt.documents import Table
+from cascade_lsp.gate.checks.dbt.kind import Dbt, outcome_of
+from cascade_lsp.gate.checks.dbt.manifest import RELATIONS, Graph
+from cascade_lsp.gate.checks.dbt.warehouse import Types
+from cascade_lsp.gate.checks.job import counted
+from cascade_lsp.gate.results import CheckResult, Finding, Related, TestOutcome
+
+
+class Contract(Dbt):
+    options: ClassVar = {**Dbt.options, "exact": bool}
+    guards_all_columns = True
+
+    async def examine(self, project: Project) -> CheckResult:
+        job, built = project.job, project.already_built() or await project.build()
+        graph, root = built.graph, job.site.root
+        findings = list(_without_a_model(project, graph))
+        tests: dict[str, TestOutcome] = {finding.id or "": "failed" for finding in findings}
+        declared = {
+            key: node
+            for key, node in graph.nodes.items()
+            if node["resource_type"] in RELATIONS and graph.declaration(node)
+        }
+        made = [key for key in declared if built.results.get(key, {}).get("status") == "success"]
+        types = await warehouse.columns(project, made)
+        unselected: list[str] = []
+        for key, node in declared.items():
+            name = key.split(".", 2)[2]
+            ids = {column: _id(graph, node, f"{name}.{column}") for column in map(str.lower, node["columns"])}
+            ids[""] = _id(graph, node, name)
+            if key in made:
+                problems = dict(_differences(node, types.get(key), bool(job.check.options.get("exact"))))
+                tests |= dict.fromkeys(ids.values(), "passed")
+                for column, problem in problems.items():
+                    test = ids.get(column, ids[""])
+                    tests[test] = "failed"
+                    findings.append(_finding(project, graph, node, column, problem, test))
+            elif built.is_left_out(key):
+                unselected += ids.values()
+            else:
+                tests |= dict.fromkeys(ids.values(), "skipped")
+        # What kept a declared model from being built is this check's failure too, until it is mended.
+        unbuilt = {key for key in declared.keys() - made if not built.is_left_out(key)}
+        for key, node in graph.nodes.items():
+            test, result = graph.test_id(node), built.results.get(key)
+            if result and outcome_of(result) == "failed" and _blocked_by(graph, node) & unbuilt:
+                findings.append(locate.of_node(root, graph, node, result))
+                tests[test] = "failed"
+            elif result and job.before and test in job.before.tests:
+                tests[test] = outcome_of(result)
+            elif built.is_left_out(key):
+                unselected.append(test)
+        if not made and not findings:
+            return job.nothing_checked("no declared model was built", unselected=unselected)
+        summary = "" if findings else f"{counted(len(made), 'model')} as declared"
+        return job.result(not findings, findings, tests=tests, unselected=unselected, summary=summary)
+
+
+def _blocked_by(graph: Graph, node: Table) -> set[str]:
+    subjects = [node] if node["resource_type"] in RELATIONS else graph.parents(node)
+    return graph.downstream([subject["unique_id"] for subject in subjects])
+
+
+def _id(graph: Graph, node: Table, name: str) -> str:
+    return f"{graph.declaration(node)}::{name}"
+
+
+def _differences(node: Table, types: tuple[Types, Types] | None, exact: bool) -> Iterator[tuple[str, str]]:
+    if types is None:
+        yield "", "is declared, but is not in the database"
+        return
+    built, typed = types
+    declared = {name.lower(): column for name, column in node["columns"].items()}
+    for name, column in declared.items():
+        is_inside = name.partition(".")[0] in built  # a field of a type that the adapter does not open
+        if not _part(built, name) and not is_inside:
+            yield name, f"lacks its declared column {name}"
+        elif _part(typed, name):
+            written = str(column["data_type"])
+            got, wanted = (_spelling(_part(side, name), "(" in written) for side in (built, typed))
+            if got != wanted:
+                actual = ", ".join(_part(built, name).values()).lower()
+                yield name, f"has {name} as {actual}, but it is declared as {written}"
+    if exact:
+        for name in dict.fromkeys(name.partition(".")[0] for name in built):
+            if name not in declared:
+                yield name, f"has the column {name}, which is not declared"
+
+
+def _part(types: Types, column: str) -> Types:
+    """A column, or the fields into which the adapter has opened it."""
+    return {name: kind for name, kind in types.items() if name == column or name.startswith(f"{column}.")}
+
+
+def _spelling(types: Types, has_size: bool) -> Types:
+    """A bare `decimal` promises no precision."""
+    return {name: kind if has_size else kind.partition("(")[0] for name, kind in types.items()}
+
+
+def _finding(project: Project, graph: Graph, node: Table, column: str, problem: str, test: str) -> Finding:
+    root, file, declaration = project.job.site.root, graph.file(node), graph.declaration(node) or ""
+    place = Related(declaration, documents.line_of(root / declaration, node["name"], column), "declared here")
+    line = locate.line_with(root / file, "" if problem.startswith("lacks") else column) if file else None
+    return Finding(f"{node['name']} {problem}", file, line, id=test, related=(place,))
+
+
+def _without_a_model(project: Project, graph: Graph) -> Iterator[Finding]:
+    """dbt only warns of these, and only when it parses the file afresh."""
+    root = project.job.site.root
+    known = {node["name"] for node in (*graph.nodes.values(), *graph.disabled)}
+    for folder in documents.folders(project.settings, "model-paths", "models"):
+        for file in sorted((root / project.path / folder).rglob("*.y*ml")):
+            path = file.relative_to(root).as_posix()
+            for name in (
+                str(model.get("name")) for model in documents.entries(documents.read(file), "models")
+            ):
+                if name not in known:
+                    line = documents.line_of(file, name)
+                    yield Finding(
+                        f"{name} is declared, but no model builds it", path, line, id=f"{path}::{name}"
+                    )
+
+
+KIND = Contract()

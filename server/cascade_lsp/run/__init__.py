@@ -1,0 +1,1 @@
+"""One run: set it up, drive its attempts, and deliver its change."""

@@ -1,0 +1,148 @@
+"""The attempt loop: ask the model, do what it says, and go on until it stops or must be stopped."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from cascade_lsp.config.settings import Limits
+from cascade_lsp.errors import ModelError, Refused
+from cascade_lsp.events import Activity, Emit
+from cascade_lsp.models.faults import ContextOverflow, NoTools
+from cascade_lsp.models.messages import Message, Reply, ToolCall, Usage, estimate_tokens
+from cascade_lsp.models.model import Model
+from cascade_lsp.workers.agent import conversation, opening, prompts, text_edits
+from cascade_lsp.workers.agent.draft import Draft
+from cascade_lsp.workers.agent.stall import Stall
+from cascade_lsp.workers.agent.tools import ChecksFailed, Toolbox
+from cascade_lsp.workers.assignment import Assignment, Examiner
+from cascade_lsp.workspace.scratch import Scratch
+
+Supervisor = Callable[[Sequence[Message]], Awaitable[str | None]]
+"""Asked before each model call; a reason ends the attempt."""
+
+_TOOL_TOKENS = 600
+_MAX_RESULT_CHARS = 60_000
+
+
+class Agent:
+    def __init__(
+        self,
+        model: Model,
+        work: Assignment,
+        scratch: Scratch,
+        examiner: Examiner,
+        *,
+        charge: Callable[[Usage], None],
+        emit: Emit,
+    ) -> None:
+        self.draft = Draft(scratch, examiner.refusal, work.start)
+        self.last_refusal = ""
+        self._model, self._work, self._examiner = model, work, examiner
+        self._charge, self._emit = charge, emit
+        self._room = model.context_tokens - min(model.max_output_tokens, model.context_tokens // 2)
+        max_chars = min(self._room, _MAX_RESULT_CHARS)
+        self._tools = Toolbox(self.draft, examiner, commands=work.commands, max_chars=max_chars)
+        self._stall = Stall()
+        self._messages: list[Message] = []
+
+    async def run(self, limits: Limits, supervisor: Supervisor) -> str | None:
+        """Returns why it was stopped, or None if the model finished. Raises ModelError."""
+        try:
+            async with asyncio.timeout(limits.attempt_seconds):
+                await self._open()
+                for _ in range(limits.steps):
+                    if reason := self._stall.reason or await supervisor(self._messages):
+                        return reason
+                    reply = await self._ask()
+                    if await (self._use_tools(reply) if self._model.uses_tools else self._use_text(reply)):
+                        return None
+                return self._stall.reason or f"reached the step limit of {limits.steps}"
+        except TimeoutError:
+            if len(self._messages) == 1:
+                raise ModelError(
+                    f"no reply within the attempt's {limits.attempt_seconds:g} seconds"
+                ) from None
+            return f"reached the limit of {limits.attempt_seconds:g} seconds"
+
+    async def _open(self) -> None:
+        parts = (self._work, self.draft, self._examiner, self._room)
+        if self._model.uses_tools:
+            self._opening = opening.with_tools(*parts)
+        else:
+            self._opening = await opening.with_text(*parts, self._model.max_output_tokens)
+        self._messages = [Message("user", self._opening.prompt)]
+
+    async def _ask(self) -> Reply:
+        while True:
+            tools = self._tools.offered if self._model.uses_tools else ()
+            tokens = self._room - estimate_tokens(self._opening.system) - _TOOL_TOKENS * bool(tools)
+            self._messages = conversation.fitted(self._messages, tokens)
+            self._emit(Activity("thinking"))
+            try:
+                temperature = None if tools else self._work.temperature
+                reply = await self._model.complete(
+                    self._opening.system, self._messages, tools, temperature=temperature, lost=self._charge
+                )
+            except NoTools:
+                await self._open()
+            except ContextOverflow:
+                if not await self._shrink():
+                    raise
+            else:
+                self._charge(reply.usage)
+                self._messages.append(reply.message)
+                return reply
+
+    async def _shrink(self) -> bool:
+        """The server has less room than we knew. Returns whether there was anything left to drop."""
+        sent = conversation.size(self._messages)
+        self._room = min(self._room, sent + estimate_tokens(self._opening.system)) * 2 // 3
+        if len(self._messages) == 1:
+            await self._open()
+        self._messages = conversation.fitted(self._messages, self._room)
+        return conversation.size(self._messages) < sent
+
+    async def _use_tools(self, reply: Reply) -> bool:
+        """Runs the reply's calls. Returns whether the model has finished."""
+        calls = reply.message.calls
+        if not calls:
+            if not reply.cut_off and (reply.message.text.strip() or self.draft.changes != self._work.start):
+                return True
+            return self._object(prompts.CUT_OFF if reply.cut_off else prompts.EMPTY)
+        self._stall.replied(readable=not all(call.fault for call in calls))
+        for call in calls:
+            self._messages.append(await self._answer(call))
+        if not self._opening.told_failures and (failing := self._examiner.failing_if_known()):
+            self._opening = replace(self._opening, told_failures=True)
+            news = prompts.filled(prompts.FAILED_BEFORE, failing.text)
+            self._messages[-1] = replace(self._messages[-1], text=prompts.join(self._messages[-1].text, news))
+        return False
+
+    async def _answer(self, call: ToolCall) -> Message:
+        subject = next((call.arguments[k] for k in ("pattern", "path", "command") if k in call.arguments), "")
+        self._emit(Activity(f"{call.name} {subject}".strip()[:120]))
+        try:
+            answer = Message("tool", await self._tools.run(call), answers=call)
+        except ChecksFailed as failures:
+            self._stall.failed(str(failures))
+            answer = Message("tool", str(failures), answers=call)
+        except Refused as refusal:
+            self.last_refusal = str(refusal)
+            answer = Message("tool", f"Refused: {refusal}", answers=call, is_error=True)
+        self._stall.called(call, self.draft.changes.digest)
+        return answer
+
+    async def _use_text(self, reply: Reply) -> bool:
+        """Applies the reply's edits. Returns whether the model has finished."""
+        faults = text_edits.apply(reply.message.text, self._opening.files, self.draft, self._work.task)
+        if reply.cut_off:
+            return self._object(prompts.join(prompts.CUT_OFF, *faults))
+        if faults:
+            self.last_refusal = faults[0]
+            return self._object(prompts.REFUSED.format("\n".join(faults)))
+        return self.draft.changes != self._work.start or self._object(prompts.NO_EDIT)
+
+    def _object(self, text: str) -> bool:
+        self._stall.replied(readable=False)
+        self._messages.append(Message("user", text))
+        return False

@@ -1,0 +1,84 @@
+"""Builds the start of an attempt's conversation, within the model's context."""
+
+import asyncio
+from dataclasses import dataclass
+
+from cascade_lsp.errors import Refused
+from cascade_lsp.models.messages import estimate_tokens
+from cascade_lsp.workers.agent import context, prompts
+from cascade_lsp.workers.agent.draft import Draft
+from cascade_lsp.workers.agent.source import shown
+from cascade_lsp.workers.agent.tools import head_and_tail, listing
+from cascade_lsp.workers.assignment import Assignment, Examiner, Failures
+
+_WHOLE_FILE_TOKENS = 1500
+_SMALL_MODEL_TOKENS = 8192
+
+
+@dataclass(frozen=True)
+class Opening:
+    system: str
+    prompt: str
+    files: list[context.Shown]
+    told_failures: bool
+
+
+def with_tools(work: Assignment, draft: Draft, examiner: Examiner, room: int) -> Opening:
+    """Never waits for the baseline: the model can look round meanwhile."""
+    failing = examiner.failing_if_known()
+    system, prompt = _system(prompts.WITH_TOOLS, draft, room), _prompt(work, failing, room)
+    places = [(path, None) for path in work.files]
+    files = context.fit(places, draft, examiner.is_protected, tokens=room // 3, whole_tokens=room)
+    tree = prompts.filled(prompts.FILES, shown(listing(draft.paths(), min(80, room // 100))))
+    return Opening(system, prompts.join(prompt, tree, prompts.files(files)), files, failing is not None)
+
+
+async def with_text(work: Assignment, draft: Draft, examiner: Examiner, room: int, reply: int) -> Opening:
+    """Waits for the baseline: this prompt is all that the model will see, and failures point to files."""
+    failing = await examiner.failing()
+    # A small model hands back whatever test it is shown or told of, so it gets the failing lines alone.
+    is_small = room < _SMALL_MODEL_TOKENS
+    prompt = work.task + prompts.gist(failing.text, work.brief) if is_small else _prompt(work, failing, room)
+    tokens = room - estimate_tokens(prompt + _system(prompts.PARTS, draft, room))
+    whole = min(_WHOLE_FILE_TOKENS, reply * 2 // 3)
+
+    def choose() -> list[context.Shown]:
+        asked = [*((path, None) for path in work.files), *context.named_in(work.task, draft.paths())]
+        places = [*asked, *failing.places[:6], *((path, None) for path in work.start.paths)]
+        places += context.related(work.task, places, draft, examiner.is_protected)
+        if is_small:
+            places = [place for place in places if place in asked or not examiner.is_protected(place[0])]
+        # With room to spare, a long file is shown whole, and edited in parts.
+        whole_tokens = max(whole, tokens // 8)
+        return context.fit(
+            places, draft, examiner.is_protected, tokens=tokens * 3 // 4, whole_tokens=whole_tokens
+        )
+
+    files = await asyncio.to_thread(choose)
+    in_parts = any(f.is_part or estimate_tokens(f.text) > whole for f in files if not f.read_only)
+    role = (
+        prompts.PARTS
+        if in_parts
+        else prompts.ONE_FILE
+        if is_small and len(files) == 1
+        else prompts.WHOLE_FILES
+    )
+    return Opening(
+        _system(role, draft, room), prompts.join(prompt, prompts.files(files)), files, told_failures=True
+    )
+
+
+def _system(role: str, draft: Draft, room: int) -> str:
+    try:
+        conventions = head_and_tail(shown(draft.read(prompts.CONVENTIONS_FILE).text).strip(), room // 2)
+    except Refused:  # There is none, or it is private.
+        conventions = ""
+    return prompts.join(role, prompts.filled(prompts.CONVENTIONS, conventions))
+
+
+def _prompt(work: Assignment, failing: Failures | None, room: int) -> str:
+    return prompts.join(
+        work.task,
+        prompts.filled(prompts.FAILING, head_and_tail(failing.text if failing else "", room // 2)),
+        prompts.filled(prompts.EARLIER, head_and_tail(work.brief, room // 2)),
+    )
