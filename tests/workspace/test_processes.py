@@ -124,7 +124,7 @@ async def test_after_kill_9_no_check_runs_on_and_the_copy_is_mended(leased, root
             run.kill()
     await until(lambda: not running(long))
     async with leased() as scratch, scratch.holding(NOTHING) as site:
-        assert (site.root, tree(site.root)) == (first.root, {"a": b"mine"})
+        assert (site.files, tree(site.files)) == (first.files, {"a": b"mine"})
 
 
 async def test_checks_get_no_key_and_no_colour(root, monkeypatch):
@@ -133,7 +133,7 @@ async def test_checks_get_no_key_and_no_colour(root, monkeypatch):
         monkeypatch.setenv(name, value)
     async with in_place(root, {"BOX_KEY"}) as site:
         done = await site.run("env", env={"OWN": "set"}, timeout=60)
-        assert (site.root, site.is_scratch) == (root, False)
+        assert (site.files, site.is_scratch) == (root, False)
     assert key not in done.stdout
     assert "FORCE_COLOR" not in done.stdout
     assert {"OTHER=kept", "OWN=set", "NO_COLOR=1"} <= set(done.stdout.split("\n"))

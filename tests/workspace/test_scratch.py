@@ -24,10 +24,10 @@ async def test_nothing_that_a_check_leaves_is_there_for_the_next(leased, root):
     async with leased() as scratch:
         await printed(scratch, mess, {"new/deep/f": "f"})
         async with scratch.holding(NOTHING) as site:
-            assert state(site.root) == before
+            assert state(site.files) == before
         await printed(scratch, mess)
     async with leased() as scratch, scratch.holding(NOTHING) as site:
-        assert state(site.root) == state(root) == before
+        assert state(site.files) == state(root) == before
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ async def test_versions_of_one_size_never_share_a_whole_second(leased, root):
     async with leased() as scratch:
         for text in "0120":
             async with scratch.holding(change(scratch, {"m.py": text})) as site:
-                seconds.append(int((site.root / "m.py").stat().st_mtime))
+                seconds.append(int((site.files / "m.py").stat().st_mtime))
     assert len(set(seconds)) == 4
 
 
@@ -168,7 +168,7 @@ async def test_a_cancelled_holder_leaves_a_copy_that_the_next_can_use(leased, ro
             holder.cancel()
             await asyncio.wait([holder])
         async with scratch.holding(NOTHING) as site:
-            assert tree(site.root) == tree(root)
+            assert tree(site.files) == tree(root)
 
 
 async def test_two_runs_at_once_have_a_copy_each_and_a_later_run_reuses_one(leased, root):
@@ -179,10 +179,10 @@ async def test_two_runs_at_once_have_a_copy_each_and_a_later_run_reuses_one(leas
         first.holding(change(first, {"a": "1"})) as one,
         second.holding(change(second, {"a": "2"})) as two,
     ):
-        assert (tree(one.root), tree(two.root)) == ({"a": b"1"}, {"a": b"2"})
+        assert (tree(one.files), tree(two.files)) == ({"a": b"1"}, {"a": b"2"})
         assert first.cache == second.cache
     async with leased() as third, third.holding(NOTHING) as site:
-        assert site.root == one.root
+        assert site.files == one.files
 
 
 async def test_copies_go_when_old_or_when_their_workspace_has_but_not_while_in_use(

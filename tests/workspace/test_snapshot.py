@@ -36,10 +36,12 @@ async def test_the_copy_equals_a_dirty_branch_with_a_submodule(leased, root, tmp
     wanted |= {"sub/lib.py", "sub/kept.log", "sub/new.log"}
 
     async with leased() as scratch, scratch.holding(NOTHING) as site:
-        copied = {path: content for path, content in tree(site.root).items() if ".git" not in path.split("/")}
+        copied = {
+            path: content for path, content in tree(site.files).items() if ".git" not in path.split("/")
+        }
         assert copied == {path: (root / path).read_bytes() for path in wanted}
         assert set(scratch.files) == wanted
-        assert (site.root / "empty").is_dir()
+        assert (site.files / "empty").is_dir()
         assert not await scratch.capture()
 
 
@@ -146,7 +148,7 @@ async def test_an_edit_that_keeps_size_and_time_is_noticed(root):
         write(root, {"a.txt": text})
         os.utime(root / "a.txt", (1000, 1000))
         async with plain(root) as scratch, scratch.holding(NOTHING) as site:
-            assert (site.root / "a.txt").read_text() == text
+            assert (site.files / "a.txt").read_text() == text
             digests.add(scratch.digest)
     assert len(digests) == 3
 
@@ -224,6 +226,6 @@ async def test_a_damaged_cache_is_made_again(root, home, name):
     write(root, {"a.txt": "some content"})
     for _ in range(2):
         async with plain(root) as scratch, scratch.holding(NOTHING) as site:
-            assert tree(site.root) == {"a.txt": b"some content"}
+            assert tree(site.files) == {"a.txt": b"some content"}
         damaged = next(home.rglob(name))
         shutil.rmtree(damaged) if damaged.is_dir() else damaged.write_bytes(b"?")

@@ -53,10 +53,13 @@ async def check_site(
     """In order. With `saved`, a kind may check just what those files touch."""
     private = {}
     for file in (
-        file for check in checks for folder in {".", check.cwd} for file in (site.root / folder).glob(".env*")
+        file
+        for check in checks
+        for folder in {".", check.cwd}
+        for file in (site.files / folder).glob(".env*")
     ):
         with suppress(OSError):
-            private[file.relative_to(site.root).as_posix()] = file.read_bytes() if file.is_file() else b""
+            private[file.relative_to(site.files).as_posix()] = file.read_bytes() if file.is_file() else b""
     secrets = Secrets(private, [check.env for check in checks])
     changed = None if saved is None else tuple(sorted(saved))
     results: list[CheckResult] = []
@@ -80,7 +83,7 @@ async def run_check(job: Job, secrets: Secrets, emit: Emit = ignore) -> CheckRes
         result = replace(result, fingerprint=_fingerprint(job))
     status = job.ran[-1].status if job.ran else None
     result = replace(result, seconds=time.monotonic() - job.started, exit_status=status)
-    result = secrets.hide_in(result, (job.site.root, job.site.workspace))
+    result = secrets.hide_in(result, (job.site.files, job.site.workspace))
     emit(CheckEnded(check.name, job.stage, result.status, result.summary, result.seconds))
     return result
 
@@ -110,7 +113,7 @@ async def _outcome(job: Job) -> CheckResult:
 def _fingerprint(job: Job) -> str:
     """Of what it printed, less what differs between two runs of the same code."""
     text = "\n".join(done.stdout if done.stdout.strip() else done.output for done in job.ran)
-    for folder in (job.site.tmp, job.site.root, job.site.workspace):
+    for folder in (job.site.tmp, job.site.files, job.site.workspace):
         text = text.replace(str(folder), ".")
     lines = [line.rstrip() for line in _TIMINGS.sub("", text).strip().split("\n")]
     return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()

@@ -40,15 +40,15 @@ class Redirected(Isolated):
     _cloning: Lock = field(default_factory=Lock)
 
     def link_target(self, path: str, target: str) -> str:
-        return self._repoint.link(str(self.workspace / path), str(self.root / path), target)
+        return self._repoint.link(str(self.workspace / path), str(self.files / path), target)
 
     def prepare(self, stop: Event) -> None:
         self._environments.clear()
         for path in self.listing.dependencies:
-            self._clone(self.workspace / path, self.root / path, stop)
+            self._clone(self.workspace / path, self.files / path, stop)
         for path in self.listing.repositories:
-            self._imitate(self.workspace / path, self.root / path)
-        for folder, copy in zip(self.workspace.parents, self.root.parents, strict=False):
+            self._imitate(self.workspace / path, self.files / path)
+        for folder, copy in zip(self.workspace.parents, self.files.parents, strict=False):
             if folder.is_relative_to(self.top.parent):
                 self._surround(folder, copy, stop)
 
@@ -59,29 +59,29 @@ class Redirected(Isolated):
         command = repoint.shell(command) if isinstance(command, str) else [repoint(part) for part in command]
         env = {name: repoint(value) for name, value in env.items()} | {
             "CASCADE_WORKSPACE": str(self.workspace),
-            "CASCADE_COPY": str(self.root),
+            "CASCADE_COPY": str(self.files),
             "GIT_CEILING_DIRECTORIES": str(self.slot),
             # An interpreter that is no virtual environment has no clone to install into.
             "PIP_REQUIRE_VIRTUALENV": "1",
             "UV_SYSTEM_PYTHON": "0",
         }
         env["PYTHONPATH"] = os.pathsep.join(filter(None, (str(_STARTUP), env.get("PYTHONPATH"))))
-        done = await process.run(command, cwd=self.root / cwd, env=env, timeout=timeout)
-        return replace(done, output=done.output.replace(str(self.root), str(self.workspace)))
+        done = await process.run(command, cwd=self.files / cwd, env=env, timeout=timeout)
+        return replace(done, output=done.output.replace(str(self.files), str(self.workspace)))
 
     @cached_property
     def _moves(self) -> dict[Path, Path]:
-        moves = {self.workspace: self.root}
-        for folder, copy in zip(self.workspace.parents, self.root.parents, strict=False):
+        moves = {self.workspace: self.files}
+        for folder, copy in zip(self.workspace.parents, self.files.parents, strict=False):
             if folder.is_relative_to(self.top.parent) and (folder / "node_modules").is_dir():
                 moves[folder / "node_modules"] = copy / "node_modules"
         for path in self.listing.dependencies:
-            moves.setdefault((self.workspace / path).resolve(), self.root / path)
+            moves.setdefault((self.workspace / path).resolve(), self.files / path)
         # The shell may know the workspace through a link, and so may what was installed from that shell.
         known_as = Path(os.environ.get("PWD", self.workspace))
         for alias in (known_as, *known_as.parents):
             if alias.is_absolute() and alias.resolve() == self.workspace:
-                moves[alias] = self.root
+                moves[alias] = self.files
         return moves
 
     @cached_property

@@ -73,7 +73,7 @@ class Sandboxed(Isolated):
 
     def prepare(self, stop: Event) -> None:
         for path in self.reserved:
-            original, point = self.workspace / path, self.root / path
+            original, point = self.workspace / path, self.files / path
             if self._is_cloned(path):
                 self._keep_clone(original, point, {self.workspace: self.workspace}, stop)
                 for name in dependencies.TOOL_CACHES:
@@ -92,17 +92,17 @@ class Sandboxed(Isolated):
             # Go would otherwise compile its whole standard library for every check.
             env["GOCACHE"] = str(self.cache / "go-build")
         inner = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
-        # We hand out paths under `root`, which inside is the workspace.
-        inner = [part.replace(str(self.root), str(self.workspace)) for part in inner]
-        env = {name: value.replace(str(self.root), str(self.workspace)) for name, value in env.items()}
+        # We hand out paths under `files`, which inside is the workspace.
+        inner = [part.replace(str(self.files), str(self.workspace)) for part in inner]
+        env = {name: value.replace(str(self.files), str(self.workspace)) for name, value in env.items()}
         argv = _world(
             self.bubblewrap, env, self.top, "\0".join([*inner, *env.values(), sys.prefix, __file__])
         )
-        argv += ["--bind", str(self.root), str(self.workspace)]
+        argv += ["--bind", str(self.files), str(self.workspace)]
         for path in sorted(self.reserved):
             point = self.workspace / path
             if self._is_cloned(path):
-                argv += ["--ro-bind", str(self.root / path), str(point)]
+                argv += ["--ro-bind", str(self.files / path), str(point)]
                 argv += [part for name in dependencies.TOOL_CACHES for part in ("--tmpfs", str(point / name))]
             elif point.is_dir():
                 argv += _protected(self.bubblewrap, point)
@@ -114,7 +114,7 @@ class Sandboxed(Isolated):
         for folder in (self.tmp, self.cache):
             argv += ["--bind", str(folder), str(folder)]
         argv += ["--chdir", os.path.normpath(self.workspace / cwd), "--", *inner]
-        done = await process.run(argv, cwd=self.root, env=env, timeout=timeout)
+        done = await process.run(argv, cwd=self.files, env=env, timeout=timeout)
         if done.status == 1 and done.output.startswith("bwrap: execvp "):
             missing = "No such file" in done.output
             output = done.output.removeprefix("bwrap: execvp ")

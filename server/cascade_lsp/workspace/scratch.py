@@ -107,7 +107,7 @@ class Scratch:
     def _hold(self, changes: ChangeSet, stop: Event) -> None:
         site, view = self._site, self._view
         self._tree = self._tree or Tree(
-            site.root, site.slot / "tree.index", site.reserved, self._settings.keep
+            site.files, site.slot / "tree.index", site.reserved, self._settings.keep
         )
         files, self._held = dict(view.entries), {}
         reserved = tuple(f"{path}/" for path in site.reserved)
@@ -119,7 +119,7 @@ class Scratch:
             else:
                 files[change.path] = view.entry(change.path, change.after, change.mode)
                 self._held[change.path] = change.after
-        for folder in reversed(site.root.parents):
+        for folder in reversed(site.files.parents):
             if folder.is_relative_to(site.slot) and not disk.is_folder(folder):
                 disk.remove(folder)
                 folder.mkdir()
@@ -225,9 +225,9 @@ def _open(
     common |= {"slot": slot, "listing": snapshot.listing, "top": top}
     site: Isolated
     if isinstance(bubblewrap, str):
-        site = Redirected(root=place_of_copy(slot, root, top), **common)
+        site = Redirected(files=place_of_copy(slot, root, top), **common)
     else:
-        site = sandbox.Sandboxed(root=slot / "tree" / root.name, bubblewrap=bubblewrap, **common)
+        site = sandbox.Sandboxed(files=slot / "tree" / root.name, bubblewrap=bubblewrap, **common)
     scratch = Scratch(View(snapshot, buffers), site, settings)
     for folder in (site.cache, scratch.cache):
         folder.mkdir(exist_ok=True)

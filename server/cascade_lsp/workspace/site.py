@@ -18,31 +18,31 @@ Command = str | Sequence[str]
 
 @dataclass
 class Site:
-    root: Path
-    """Where the files are on disk, for us to read."""
+    files: Path
+    """Where the checked files are on disk, for us to read: the copy, if there is one."""
     workspace: Path
     """The user's own tree."""
     tmp: Path
-    """For reports: outside the root, writable, and at the same path for the command."""
+    """For reports: outside `files`, writable, and at the same path for the command."""
     cache: Path
     """Like `tmp`, but kept between runs."""
     secrets: Collection[str] = ()
 
     @property
     def is_scratch(self) -> bool:
-        return self.root != self.workspace
+        return self.files != self.workspace
 
     async def run(
         self, command: Command, *, cwd: str = ".", env: Mapping[str, str] = {}, timeout: float
     ) -> Completed:
         """Runs a shell string or an argv list in the project's environment, with `env` over it."""
-        if not (self.root / cwd).is_dir():
+        if not (self.files / cwd).is_dir():
             return Completed(127, f"there is no folder {cwd} to run in\n", missing=True)
         whole = environment.for_check(self.workspace, cwd, self.secrets) | dict(env)
         return await self._run(command, cwd, whole, timeout)
 
     async def _run(self, command: Command, cwd: str, env: dict[str, str], timeout: float) -> Completed:
-        return await process.run(command, cwd=self.root / cwd, env=env, timeout=timeout)
+        return await process.run(command, cwd=self.files / cwd, env=env, timeout=timeout)
 
     def relative(self, printed: str, cwd: str = ".") -> str | None:
         """A path as a tool printed it, relative to the workspace; None if it is outside."""
@@ -52,7 +52,7 @@ class Site:
         if "\0" in printed:
             return None
         for spell in (os.path.normpath, os.path.realpath):
-            for top in (self.root, self.workspace):
+            for top in (self.files, self.workspace):
                 path = Path(spell(os.path.join(top, cwd, printed)))
                 if path.is_relative_to(top):
                     return path.relative_to(top).as_posix()

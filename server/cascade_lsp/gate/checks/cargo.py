@@ -67,7 +67,7 @@ class _Reader:
     def __init__(self, job: Job, line: str) -> None:
         self.tests: dict[str, TestOutcome] = {}
         self.findings: list[Finding] = []
-        self._job, self._columns, self._seen = job, Columns(job.site.root, cells), Counter[str]()
+        self._job, self._columns, self._seen = job, Columns(job.site.files, cells), Counter[str]()
         manifest = re.search(r"""--manifest-path[= ]['"]?(.*?)Cargo\.toml""", line)
         start = PurePath(manifest[1] if manifest else ".")
         # Paths are printed from the top of cargo's own workspace, which may be above the check's folder.

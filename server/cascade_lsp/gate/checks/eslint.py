@@ -28,7 +28,7 @@ class Eslint(Kind):
 
 
 def _findings(output: str, job: Job, *, too_many: bool) -> Iterator[Finding]:
-    path, columns = None, Columns(job.site.root, utf16)
+    path, columns = None, Columns(job.site.files, utf16)
     for text in output.split("\n"):
         if found := _PROBLEM.fullmatch(text.rstrip()):
             message, _, rule = found[4].rpartition("  ")

@@ -73,7 +73,7 @@ def _events(output: str) -> tuple[dict[str, TestOutcome], dict[str, str]]:
 
 
 def _messages(text: str, job: Job) -> Iterator[Finding]:
-    columns = Columns(job.site.root, utf8, counts_bom=True)
+    columns = Columns(job.site.files, utf8, counts_bom=True)
     folder = re.search(r" -C (\S+)", as_line(job.command))
     for printed, line, column, message, more in _MESSAGE.findall(text):
         path = job.source(posixpath.join(folder[1] if folder else "", printed))

@@ -72,7 +72,7 @@ class Job:
     @property
     def folder(self) -> Path:
         """Where the check's working folder is on disk."""
-        return self.site.root / self.check.cwd
+        return self.site.files / self.check.cwd
 
     @property
     def output(self) -> str:
@@ -88,7 +88,7 @@ class Job:
             path = self.relative(printed)
         except ValueError:
             return None
-        return path if path and os.path.isfile(self.site.root / path) else None
+        return path if path and os.path.isfile(self.site.files / path) else None
 
     def temporary(self, name: str) -> Path:
         """A path outside the workspace that nothing has used, so a report there cannot be stale."""
@@ -125,7 +125,7 @@ class Job:
     def _reports(self) -> list[Path]:
         report = self.check.report or ""
         # An absolute path into the workspace means the copy, as it does in the command.
-        whole = self.site.root / (self.relative(report) or self.folder / report)
+        whole = self.site.files / (self.relative(report) or self.folder / report)
         is_pattern = "*" in report and not Path(report).is_absolute()
         return sorted(
             path for path in (self.folder.glob(report) if is_pattern else [whole]) if path.is_file()

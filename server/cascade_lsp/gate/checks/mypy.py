@@ -31,7 +31,7 @@ class Mypy(Kind):
 
 def _findings(output: str, job: Job) -> list[Finding]:
     findings: list[Finding] = []
-    sources = Columns(job.site.root, utf8)
+    sources = Columns(job.site.files, utf8)
     for text in output.split("\n"):
         if not (found := _LINE.fullmatch(text[:4000])):
             continue

@@ -61,7 +61,7 @@ def _prepare(job: Job, folder: Path, report: Path) -> dict[str, str]:
     folder.mkdir()
     shutil.copyfile(Path(__file__).with_name("pytest_plugin.py"), folder / f"{_PLUGIN}.py")
     orders = {
-        "roots": [os.path.realpath(job.site.root), os.path.realpath(job.site.workspace)],
+        "roots": [os.path.realpath(job.site.files), os.path.realpath(job.site.workspace)],
         "report": str(report),
         "only": job.only,
         "stop_unless": None if job.stop_unless is None else list(job.stop_unless),

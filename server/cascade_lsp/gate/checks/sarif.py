@@ -44,7 +44,7 @@ def _findings(run: Json, job: Job) -> Iterator[Finding]:
     rules = {rule["id"]: rule for rule in driver.get("rules", ())}
     # The standard's default is UTF-16; ruff leaves the unit out, and counts characters.
     in_characters = run.get("columnKind") == "unicodeCodePoints" or driver.get("name") == "ruff"
-    columns = Columns(job.site.root, len if in_characters else utf16)
+    columns = Columns(job.site.files, len if in_characters else utf16)
     for result in run["results"]:
         is_suppressed = any(
             s.get("status", "accepted") == "accepted" for s in result.get("suppressions") or ()

@@ -21,7 +21,7 @@ class Tsc(Kind):
         settings = job.read(job.folder / "tsconfig.json") or b""
         only_points = not job.check.run and re.search(rb'"files"\s*:\s*\[\s*\]', settings)
         done = await job.run(command=("tsc", "--build") if only_points else None)
-        text, columns = _COLOUR.sub("", done.stdout).replace("\r\n", "\n"), Columns(job.site.root, utf16)
+        text, columns = _COLOUR.sub("", done.stdout).replace("\r\n", "\n"), Columns(job.site.files, utf16)
         findings = []
         for printed, row, column, code, message, more in _ERROR.findall(text):
             path = job.source(printed) if printed else None

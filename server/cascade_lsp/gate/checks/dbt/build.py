@@ -47,14 +47,14 @@ class Built:
 class Project:
     def __init__(self, job: Job) -> None:
         self.job, self.path = job, cli.project_folder(job.check)
-        self.settings = documents.read(job.site.root / self.path / "dbt_project.yml")
+        self.settings = documents.read(job.site.files / self.path / "dbt_project.yml")
         self._command = command = cli.read(job.check)
         # Checks that build in the same way share a folder, and so one build.
         same = [job.check.cwd, command, *map(job.check.options.get, ("target", "schema"))]
         name = f"dbt-{hashlib.sha256(repr(same).encode()).hexdigest()[:12]}"
         self._folder, self._cache = job.site.tmp / name, job.site.cache / name
         self._target = self._folder / "target"
-        if not (job.site.root / self.path / "dbt_project.yml").is_file():
+        if not (job.site.files / self.path / "dbt_project.yml").is_file():
             raise Broken(f"there is no dbt_project.yml in {self.path}; set the check's `cwd`")
         if not self.settings:
             raise Broken("dbt_project.yml is not valid YAML")
@@ -68,7 +68,9 @@ class Project:
 
     async def build(self) -> Built:
         await off_loop(lambda stop: self._prepare())
-        packages = self.job.site.root / self.path / self.settings.get("packages-install-path", "dbt_packages")
+        packages = (
+            self.job.site.files / self.path / self.settings.get("packages-install-path", "dbt_packages")
+        )
         if self._command.installs and not packages.exists():
             await self._insist("deps")
         changed = None if self._command.selects else self.job.changed
@@ -170,7 +172,7 @@ class Project:
         return Stopped(said.strip()[-2000:] or f"exit status {done.status}, and no results")
 
     def _may_write_files(self) -> bool:
-        top = self.job.site.root / self.path
+        top = self.job.site.files / self.path
         folders = documents.folders(self.settings, "model-paths", "models")
         folders += documents.folders(self.settings, "macro-paths", "macros")
         files = [top / "dbt_project.yml", *(file for name in folders for file in (top / name).rglob("*.*"))]

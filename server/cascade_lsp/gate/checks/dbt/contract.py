@@ -19,7 +19,7 @@ class Contract(Dbt):
 
     async def examine(self, project: Project) -> CheckResult:
         job, built = project.job, project.already_built() or await project.build()
-        graph, root = built.graph, job.site.root
+        graph, root = built.graph, job.site.files
         findings = list(_without_a_model(project, graph))
         tests: dict[str, TestOutcome] = {finding.id or "": "failed" for finding in findings}
         declared = {
@@ -104,7 +104,7 @@ def _spelling(types: Types, has_size: bool) -> Types:
 
 
 def _finding(project: Project, graph: Graph, node: Table, column: str, problem: str, test: str) -> Finding:
-    root, file, declaration = project.job.site.root, graph.file(node), graph.declaration(node) or ""
+    root, file, declaration = project.job.site.files, graph.file(node), graph.declaration(node) or ""
     place = Related(declaration, documents.line_of(root / declaration, node["name"], column), "declared here")
     line = locate.line_with(root / file, "" if problem.startswith("lacks") else column) if file else None
     return Finding(f"{node['name']} {problem}", file, line, id=test, related=(place,))
@@ -112,7 +112,7 @@ def _finding(project: Project, graph: Graph, node: Table, column: str, problem: 
 
 def _without_a_model(project: Project, graph: Graph) -> Iterator[Finding]:
     """dbt only warns of these, and only when it parses the file afresh."""
-    root = project.job.site.root
+    root = project.job.site.files
     known = {node["name"] for node in (*graph.nodes.values(), *graph.disabled)}
     for folder in documents.folders(project.settings, "model-paths", "models"):
         for file in sorted((root / project.path / folder).rglob("*.y*ml")):

@@ -42,13 +42,13 @@ class Dbt(Kind):
             if node["resource_type"] in (*RELATIONS, *TESTS)
         }
         # A model that was deleted or renamed is no lost test; whatever tested it would be.
-        unselected = [path for path in job.changed or () if not (job.site.root / path).exists()]
+        unselected = [path for path in job.changed or () if not (job.site.files / path).exists()]
         findings, ran = [], []
         for key, node in graph.nodes.items():
             if result := built.results.get(key):
                 outcome = outcome_of(result)
                 if outcome == "failed" or result["status"] == "warn":
-                    findings.append(locate.of_node(job.site.root, graph, node, result))
+                    findings.append(locate.of_node(job.site.files, graph, node, result))
                 if node["resource_type"] in (*RELATIONS, *TESTS):
                     tests |= dict.fromkeys(_promises(graph, node, outcome == "passed"), outcome)
                     ran.append(node["resource_type"] in TESTS)

@@ -16,7 +16,7 @@ _FILE = re.compile(r"\(([^()\n]+\.(?:sql|py|ya?ml|csv))\)|([^\s:()]+\.(?:sql|py|
 
 def of_stop(job: Job, folder: str, said: str) -> CheckResult:
     """A project that does not parse."""
-    top = job.site.root / folder
+    top = job.site.files / folder
     path = next(filter(None, (job.source(str(top / "".join(name))) for name in _FILE.findall(said))), None)
     line = None
     if path:
@@ -24,7 +24,7 @@ def of_stop(job: Job, folder: str, said: str) -> CheckResult:
         line = (
             int(numbered[1]) or 1
             if numbered
-            else line_with(job.site.root / path, wanted[1] if wanted else "")
+            else line_with(job.site.files / path, wanted[1] if wanted else "")
         )
     message = _gist(said)
     return job.result(False, [Finding(message, path, line, detail=said[:1200])], summary=message[:200])

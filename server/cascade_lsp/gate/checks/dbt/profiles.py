@@ -79,7 +79,7 @@ def _choose(job: Job, command: Command, project: Table, folder: Path) -> Destina
 
     key, schema = "dataset" if "dataset" in output else "schema", None
     if "schema" in options:  # one for each copy, as two runs may overlap
-        schema = f"{options['schema']}_{hashlib.sha256(os.fsencode(job.site.root)).hexdigest()[:6]}"
+        schema = f"{options['schema']}_{hashlib.sha256(os.fsencode(job.site.files)).hexdigest()[:6]}"
         output[key] = schema
     elif not is_local:
         schema = _rendered(output.get(key, "main"), command)
@@ -119,7 +119,7 @@ def _profiles(job: Job, command: Command) -> Table:
     places = [given] if given else [".", command.setting("--project-dir") or ".", "~/.dbt"]
     # The file is often ignored by git, and so not in the copy.
     for place in map(os.path.expanduser, places):
-        for top in (job.site.root, job.site.workspace):
+        for top in (job.site.files, job.site.workspace):
             if (file := top / job.check.cwd / place / "profiles.yml").is_file():
                 return documents.read(file)
     raise CannotRun(f"there is no profiles.yml in {' or '.join(dict.fromkeys(places))}")
