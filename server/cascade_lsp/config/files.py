@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from cascade_lsp.config.paths import PROJECT_FILE
+from cascade_lsp.config.storage import write_atomically
 from cascade_lsp.config.table import Table
 from cascade_lsp.errors import ConfigError
 
@@ -106,11 +108,8 @@ def update(file: Path, table: str, values: Mapping[str, Any]) -> None:
 
 
 def write_text(file: Path, text: str) -> None:
-    target = file.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    """A new file is private, but for a project's cascade.toml, which is shared like its other files."""
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(target)
+        write_atomically(file, text.replace("\n", os.linesep).encode(), private=file.name != PROJECT_FILE)
     except OSError as error:
         raise ConfigError(f"cannot be written: {error.strerror}", file) from None
