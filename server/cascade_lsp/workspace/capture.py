@@ -36,7 +36,7 @@ def differences(view: View, tree: Tree, held: Collection[str], reserved: Collect
                     pending.append(path + "/")
             elif stat.S_ISREG(status.st_mode) and (path in wanted or not view.snapshot.rules.ignores(path)):
                 seen.add(path)
-                was_link = path in view.entries and view.entries[path][1] == LINK
+                was_link = path in view.entries and view.entries[path].mode == LINK
                 if was_link or (path not in held and tree.is_untouched(path, status)):
                     continue
                 if (size := size + status.st_size) > MAX_CAPTURED_BYTES:
@@ -45,7 +45,7 @@ def differences(view: View, tree: Tree, held: Collection[str], reserved: Collect
                     mode = None if path in view.entries else status.st_mode & 0o777
                     changes.append(Change(path, view.read(path), content.read(), mode))
     for path in view.entries.keys() - seen:
-        if view.entries[path][1] != LINK:
+        if view.entries[path].mode != LINK:
             changes.append(Change(path, view.read(path), None, view.mode(path)))
     real = (change for change in changes if change.before != change.after)
     return ChangeSet(tuple(sorted(real, key=lambda change: change.path)))

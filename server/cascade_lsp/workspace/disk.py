@@ -13,7 +13,7 @@ SECOND = 1_000_000_000
 UNKNOWN = 0
 """A signature that matches no file."""
 
-_FORMAT = (3, *sys.version_info[:2])
+_FORMAT = (4, *sys.version_info[:2])
 
 
 def signature(status: os.stat_result) -> int:

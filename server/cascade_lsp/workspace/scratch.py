@@ -60,7 +60,7 @@ class Scratch:
     def size(self, path: str) -> int:
         """In the snapshot, without reading it; 0 if it is not there."""
         entry = self._view.entries.get(self._view.followed(path))
-        return entry[3] if entry else 0
+        return entry.size if entry else 0
 
     def mode(self, path: str) -> int | None:
         """Permission bits in the snapshot. A deletion should carry them, so that its undo restores them."""
@@ -73,7 +73,7 @@ class Scratch:
     def links(self) -> dict[str, str]:
         """Each symbolic link that ends at a file or folder of the workspace, with that place."""
         view = self._view
-        ends = {path: view.followed(path) for path, entry in view.entries.items() if entry[1] == LINK}
+        ends = {path: view.followed(path) for path, entry in view.entries.items() if entry.mode == LINK}
         return {path: end for path, end in ends.items() if end not in ends}
 
     def is_private(self, path: str) -> bool:
@@ -126,9 +126,9 @@ class Scratch:
         with view.snapshot.open() as pack:
 
             def content(path: str, entry: Entry) -> Iterable[bytes]:
-                if entry[1] == LINK:
+                if entry.mode == LINK:
                     return [os.fsencode(site.link_target(path, os.fsdecode(view.snapshot.read(entry))))]
-                known = self._held.get(path, view.unsaved.get(entry[0]))
+                known = self._held.get(path, view.unsaved.get(entry.digest))
                 return view.snapshot.chunks(pack, entry) if known is None else [known]
 
             self._tree.become(files, self._folders(files, changes), content, stop)

@@ -10,9 +10,10 @@ import logging
 import os
 import stat
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 from threading import Event
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from cascade_lsp.errors import WorkspaceError
 from cascade_lsp.workspace import disk
@@ -27,11 +28,17 @@ LINK = -1
 _CHUNK = 2**20
 _SLACK = 32 * 2**20
 
-Entry = tuple[bytes, int, int, int, int, int]
-"""Digest (of mode and content), mode, offset in the pack, size; the signature and mtime of the user's file.
 
-A plain tuple, because a table of them is loaded whole on every run.
-"""
+class Entry(NamedTuple):
+    digest: bytes
+    """Of the mode and the content."""
+    mode: int
+    offset: int
+    """Where the content starts in the pack."""
+    size: int
+    signature: int
+    """Of the user's file, as is `mtime`."""
+    mtime: int
 
 
 def digest_of(content: bytes, mode: int) -> bytes:
@@ -42,11 +49,11 @@ class Snapshot:
     def __init__(self, root: Path, folder: Path, include: Sequence[str], stop: Event) -> None:
         self.root, self.rules = root, Rules(root, include)
         self._pack, index = folder / "snapshot.pack", folder / "snapshot.index"
-        known: dict[str, Entry]
-        included, remembered, known, packed = disk.load(index) or ((), {}, {}, 0)
+        included, remembered, columns, packed = disk.load(index) or ((), {}, _columns({}), 0)
+        known = _entries(*columns)
         self._pack.touch()
         # The pack only grows, so it is begun again once most of it is old versions.
-        if not packed <= self._pack.stat().st_size <= 2 * sum(e[3] for e in known.values()) + _SLACK:
+        if not packed <= self._pack.stat().st_size <= 2 * sum(e.size for e in known.values()) + _SLACK:
             index.unlink(missing_ok=True)
             self._pack.write_bytes(b"")
             known = {}
@@ -61,20 +68,20 @@ class Snapshot:
                 self._take(path, known.get(path), pack)
             packed = pack.truncate()
         if self.entries != known or self.listing.remembered != remembered:
-            disk.store(index, (tuple(include), self.listing.remembered, self.entries, packed))
+            disk.store(index, (tuple(include), self.listing.remembered, _columns(self.entries), packed))
 
     def read(self, entry: Entry) -> bytes:
         with self.open() as pack:
-            pack.seek(entry[2])
-            return pack.read(entry[3])
+            pack.seek(entry.offset)
+            return pack.read(entry.size)
 
     def open(self) -> BinaryIO:
         return open(self._pack, "rb")
 
     @staticmethod
     def chunks(pack: BinaryIO, entry: Entry) -> Iterator[bytes]:
-        pack.seek(entry[2])
-        for left in range(entry[3], 0, -_CHUNK):
+        pack.seek(entry.offset)
+        for left in range(entry.size, 0, -_CHUNK):
             yield pack.read(min(left, _CHUNK))
 
     def _changed(self, known: dict[str, Entry]) -> list[tuple[int, str]]:
@@ -87,7 +94,7 @@ class Snapshot:
                 continue
             total += status.st_size
             entry = known.get(path)
-            if entry and entry[4] == disk.signature(status):
+            if entry and entry.signature == disk.signature(status):
                 self.entries[path] = entry
             else:
                 changed.append((status.st_size, path))
@@ -116,15 +123,19 @@ class Snapshot:
             while chunk := source.read(min(status.st_size + 4096, _CHUNK)):
                 digest.update(chunk)
                 pack.write(chunk)
-        if old and old[0] == digest.digest():
+        if old and old.digest == digest.digest():
             pack.seek(start)
-            self.entries[path] = (old[0], mode, old[2], old[3], signature, status.st_mtime_ns)
+            offset, size = old.offset, old.size
         else:
-            self.entries[path] = (
-                digest.digest(),
-                mode,
-                start,
-                pack.tell() - start,
-                signature,
-                status.st_mtime_ns,
-            )
+            offset, size = start, pack.tell() - start
+        self.entries[path] = Entry(digest.digest(), mode, offset, size, signature, status.st_mtime_ns)
+
+
+def _columns(entries: dict[str, Entry]) -> list[tuple[Any, ...]]:
+    """The paths, then one column for each field: marshal cannot store a named tuple."""
+    return [tuple(entries), *zip(*entries.values(), strict=True)]
+
+
+def _entries(paths: Sequence[str], *fields: Sequence[Any]) -> dict[str, Entry]:
+    # Every run loads the whole table. Unlike Entry(...), tuple.__new__ runs no Python code for each file.
+    return dict(zip(paths, map(tuple.__new__, repeat(Entry), zip(*fields, strict=True)), strict=True))

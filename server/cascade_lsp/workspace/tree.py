@@ -65,7 +65,7 @@ class Tree:
         """`folders` has the root, as the empty string, and every parent of every file."""
         touched = self._examine_folders(folders)
         stale = self._examine_files(files)
-        missing = sorted(files.keys() - self._files.keys(), key=lambda path: files[path][5])
+        missing = sorted(files.keys() - self._files.keys(), key=lambda path: files[path].mtime)
         if not (touched or stale or missing or len(folders) != len(self._folders)):
             return
         self._altered = True
@@ -77,7 +77,7 @@ class Tree:
             self._make_folder(folder)
             touched |= {folder, folder.rpartition("/")[0]}
         # Make must find the files in the order of age that they have at home, and a change the newest.
-        for _, equally_old in groupby(missing, key=lambda path: files[path][5]):
+        for _, equally_old in groupby(missing, key=lambda path: files[path].mtime):
             now += _FINEST_NS
             for path in equally_old:
                 if stop.is_set():
@@ -143,7 +143,7 @@ class Tree:
         top, lstat, signature = self._top, os.lstat, disk.signature
         for path, held in self._files.items():
             try:
-                if wanted[path][0] == held[1] and signature(lstat(top + path)) == held[0]:
+                if wanted[path].digest == held[1] and signature(lstat(top + path)) == held[0]:
                     continue
             except (KeyError, FileNotFoundError):
                 pass
@@ -168,15 +168,15 @@ class Tree:
 
     def _mtime(self, path: str, entry: Entry, held: _Held | None, now: int) -> int:
         # Python and mypy take a file of the same size and the same whole second to be the same file.
-        spent = self._spent.get((path, entry[3]), 0)
+        spent = self._spent.get((path, entry.size), 0)
         # A file that a check overwrote is most often build output, and must not come back looking fresh.
         # But it may be a source, and a build folder that stays would then miss its return.
-        if held and held[1] == entry[0] and not (self._kept or self._keep or path.endswith(".rs")):
+        if held and held[1] == entry.digest and not (self._kept or self._keep or path.endswith(".rs")):
             return held[2] - disk.SECOND if held[2] // disk.SECOND == spent else held[2]
         return (spent + 1) * disk.SECOND if 0 <= spent - now // disk.SECOND < 3600 else now
 
     def _write(self, path: str, entry: Entry, chunks: Iterable[bytes], mtime: int) -> None:
-        file, (digest, mode, *_) = self._top + path, entry
+        file, mode = self._top + path, entry.mode
         if path in self._folders:
             raise WorkspaceError(f"the change makes {path} both a file and a folder")
         try:
@@ -186,7 +186,7 @@ class Tree:
             _create(file, mode, chunks)
         if mode != LINK:
             os.utime(file, ns=(mtime, mtime))
-        self._files[path] = disk.signature(os.lstat(file)), digest, mtime
+        self._files[path] = disk.signature(os.lstat(file)), entry.digest, mtime
 
     def _await_next_tick(self) -> int:
         clock = self._record.with_suffix(".clock")

@@ -29,37 +29,37 @@ class View:
                 continue
             if path in self.entries or not (snapshot.rules.ignores(path) or (snapshot.root / path).is_dir()):
                 self.entries[path] = self.entry(path, content)
-                self.unsaved[self.entries[path][0]] = content
+                self.unsaved[self.entries[path].digest] = content
 
     def entry(self, path: str, content: bytes, mode: int | None = None) -> Entry:
         """An entry for content that is held in memory. A file that exists keeps its mode."""
         kept = self.mode(path) or mode or 0o644
-        return digest_of(content, kept), kept, 0, len(content), 0, _NEWEST
+        return Entry(digest_of(content, kept), kept, offset=0, size=len(content), signature=0, mtime=_NEWEST)
 
     def mode(self, path: str) -> int | None:
         entry = self.entries.get(path)
-        return entry[1] if entry and entry[1] != LINK else None
+        return entry.mode if entry and entry.mode != LINK else None
 
     def read(self, path: str) -> bytes | None:
         """A link reads as the file that it leads to, if that is in the snapshot."""
         entry = self.entries.get(path)
-        if entry and entry[1] == LINK:
+        if entry and entry.mode == LINK:
             entry = self.entries.get(self.followed(path))
-        if entry is None or entry[1] == LINK:
+        if entry is None or entry.mode == LINK:
             return None
-        return self.unsaved[entry[0]] if entry[0] in self.unsaved else self.snapshot.read(entry)
+        return self.unsaved[entry.digest] if entry.digest in self.unsaved else self.snapshot.read(entry)
 
     def followed(self, path: str) -> str:
         """Where a link leads; any other path as it is."""
         try:
-            return self.resolve(path) if path in self.entries and self.entries[path][1] == LINK else path
+            return self.resolve(path) if path in self.entries and self.entries[path].mode == LINK else path
         except Refused:
             return path
 
     def digest(self) -> bytes:
         paths = sorted(self.entries)
         names = os.fsencode("\0".join([*paths, "", *sorted(self.snapshot.listing.folders)]))
-        return hashlib.sha256(names + b"".join([self.entries[path][0] for path in paths])).digest()
+        return hashlib.sha256(names + b"".join([self.entries[path].digest for path in paths])).digest()
 
     def resolve(self, asked: str) -> str:
         """The workspace itself is `.`."""
@@ -92,7 +92,7 @@ class View:
 
     def _target(self, path: str) -> Path | None:
         if entry := self.entries.get(path):
-            return Path(os.fsdecode(self.snapshot.read(entry))) if entry[1] == LINK else None
+            return Path(os.fsdecode(self.snapshot.read(entry))) if entry.mode == LINK else None
         # An ignored link is not in the snapshot, yet a change would be applied through it.
         file = self.snapshot.root / path
         return file.readlink() if os.path.islink(file) else None
