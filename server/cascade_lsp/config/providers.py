@@ -87,9 +87,17 @@ class Provider(Table):
             return None
         key = os.environ.get(self.api_key_env, "").strip()
         if not key:
-            raise ConfigError(f"{self.api_key_env} is not set; export your key for {self.base_url} in it")
+            raise ConfigError(
+                f"{self.api_key_env} is not set",
+                code="key_missing",
+                hint=f"export your key for {self.base_url} in it",
+            )
         if not (key.isascii() and key.isprintable()):
-            raise ConfigError(f"{self.api_key_env} holds a character that no key has; copy the key again")
+            raise ConfigError(
+                f"{self.api_key_env} holds a character that no key has",
+                code="key_malformed",
+                hint="copy the key again",
+            )
         return key
 
 

@@ -124,8 +124,10 @@ class Config(UserFile, ProjectFile):
             if known in self.providers and known.lower() == provider.lower():
                 return ModelRef(known, name, self.providers[known])
         raise ConfigError(
-            f"`{model_id}` names an unknown provider; did you mean `{nearest(provider, self.providers)}`? "
-            f"Otherwise add [providers.{provider}] to your user config"
+            f"`{model_id}` names an unknown provider",
+            code="unknown_provider",
+            hint=f"did you mean `{nearest(provider, self.providers)}`? "
+            f"Otherwise add [providers.{provider}] to your user config",
         )
 
     @property

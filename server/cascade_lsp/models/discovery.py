@@ -75,14 +75,16 @@ async def discover(link: Link, ref: ModelRef) -> Facts:
         return await _find(link, ref, models)
     except ModelError as error:
         if isinstance(error, Rejected) and error.is_about_the_key:
-            raise ConfigError(f"{ref.id}: {key_advice(ref, error)}") from None
+            problem, hint = key_advice(ref, error)
+            raise ConfigError(f"{ref.id}: {problem}", code="key_rejected", hint=hint) from None
         return Facts()
 
 
-def key_advice(ref: ModelRef, rejection: Rejected) -> str:
+def key_advice(ref: ModelRef, rejection: Rejected) -> tuple[str, str]:
+    """The problem, and the hint."""
     if variable := ref.provider.api_key_env:
-        return f"the key in {variable} was rejected ({rejection}); set it to a valid one"
-    return f"the server wants a key ({rejection}); set api_key_env in [providers.{ref.provider_name}]"
+        return f"the key in {variable} was rejected ({rejection})", "set it to a valid one"
+    return f"the server wants a key ({rejection})", f"set api_key_env in [providers.{ref.provider_name}]"
 
 
 async def _find(link: Link, ref: ModelRef, models: Mapping[str, Any]) -> Facts:
@@ -149,4 +151,6 @@ async def _optional(link: Link, path: str) -> Any:
 
 def _no_such_model(ref: ModelRef, models: Mapping[str, Any], mend: str = "check its name") -> ConfigError:
     guess = f"did you mean `{ref.provider_name}/{nearest(ref.name, models)}`? Otherwise " if models else ""
-    return ConfigError(f"{ref.provider_name} has no model `{ref.name}`; {guess}{mend}")
+    return ConfigError(
+        f"{ref.provider_name} has no model `{ref.name}`", code="unknown_model", hint=guess + mend
+    )

@@ -53,7 +53,7 @@ class Link:
                 )
             except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
                 problem = f"the proxy or certificate settings in your environment cannot be used: {error}"
-                raise ConfigError(problem) from None
+                raise ConfigError(problem, code="proxy", hint="correct or unset those variables") from None
         return self._client
 
     async def aclose(self) -> None:

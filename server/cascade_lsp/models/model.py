@@ -114,7 +114,8 @@ class Model:
     def _adapt(self, rejection: Rejected, prompt: Prompt, body: dict[str, Any]) -> bool:
         """Returns whether a changed request is worth sending at once, or raises what the caller must mend."""
         if rejection.is_about_the_key:
-            raise ModelError(discovery.key_advice(self.ref, rejection)) from None
+            problem, hint = discovery.key_advice(self.ref, rejection)
+            raise ModelError(problem, code="key_rejected", hint=hint) from None
         if prompt.tools and rejection.is_about_tools:
             self.uses_tools = False
             self._emit(Notice(self._without_tools))

@@ -71,8 +71,9 @@ def list_workspace(root: Path, rules: Rules, remembered: Remembered) -> Listing:
                 pending.append((path, kind))
         if len(listing.files) > MAX_FILES:
             raise WorkspaceError(
-                f"{root} has more than {MAX_FILES:,} files that are not ignored; "
-                "add data and build output to .gitignore, or work in a smaller folder"
+                f"{root} has more than {MAX_FILES:,} files that are not ignored",
+                code="workspace_too_large",
+                hint="add data and build output to .gitignore, or work in a smaller folder",
             )
     return listing
 

@@ -202,13 +202,16 @@ def _open(
         raise UsageError(f"{root} is not a folder")
     if cache_home().resolve().is_relative_to(root):
         raise UsageError(
-            f"Cascade's cache, {cache_home()}, is inside the workspace {root}; "
-            "work in a project's own folder, or set CASCADE_HOME to a folder outside it"
+            f"Cascade's cache, {cache_home()}, is inside the workspace {root}",
+            code="cache_in_workspace",
+            hint="work in a project's own folder, or set CASCADE_HOME to a folder outside it",
         )
     bubblewrap = "" if settings.isolation == "copy" else sandbox.find(root)
     if isinstance(bubblewrap, str) and settings.isolation == "sandbox":
         raise ConfigError(
-            f'isolation = "sandbox" cannot be used: {bubblewrap}; mend that, or set it to "auto"'
+            f'isolation = "sandbox" cannot be used: {bubblewrap}',
+            code="no_sandbox",
+            hint='fix that, or set it to "auto"',
         )
     slot = stack.enter_context(
         slots.claim(root, "copy" if isinstance(bubblewrap, str) else "sandbox")

@@ -68,7 +68,9 @@ async def in_place(root: Path, secrets: Collection[str]) -> AsyncIterator[Site]:
         tmp = Path(tempfile.mkdtemp(prefix="tmp-", dir=cache.parent))
     except OSError as error:
         raise WorkspaceError(
-            f"cannot write to {cache}: {error.strerror}; make room or set CASCADE_HOME"
+            f"cannot write to {cache}: {error.strerror}",
+            code="cache_unwritable",
+            hint="make room or set CASCADE_HOME",
         ) from error
     try:
         yield Site(root, root, tmp, cache, secrets)

@@ -101,8 +101,9 @@ class Snapshot:
         if total > MAX_BYTES:
             largest = max(changed)[1] if changed else "data"
             raise WorkspaceError(
-                f"{self.root} has more than {MAX_BYTES / 2**30:g} GiB in files that are not ignored; "
-                f"add large ones such as {largest} to .gitignore"
+                f"{self.root} has more than {MAX_BYTES / 2**30:g} GiB in files that are not ignored",
+                code="workspace_too_large",
+                hint=f"add large ones such as {largest} to .gitignore",
             )
         return changed
 

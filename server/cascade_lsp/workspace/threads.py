@@ -28,6 +28,7 @@ async def off_loop(work: Callable[[Event], T]) -> T:
         raise
     except OSError as error:
         raise WorkspaceError(
-            f"cannot prepare the scratch copy in {paths.cache_home()}: {error}; "
-            "make room on that disk, or set CASCADE_HOME to a folder on another"
+            f"cannot prepare the scratch copy in {paths.cache_home()}: {error}",
+            code="cache_unwritable",
+            hint="make room on that disk, or set CASCADE_HOME to a folder on another",
         ) from error
