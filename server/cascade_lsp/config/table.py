@@ -1,6 +1,5 @@
 """The base of every settings table."""
 
-import difflib
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +10,9 @@ AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(valu
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    return difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0)[0]
+    from rapidfuzz import fuzz
+
+    return max(known, key=lambda name: (fuzz.ratio(word.lower(), name), name))
 
 
 class Table(BaseModel):

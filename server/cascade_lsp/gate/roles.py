@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 
+from cascade_lsp.workspace.text_form import plain
+
 _JS = r"[cm]?[jt]sx?"
 _TEST_FOLDER = (
     r"(tests?|^spec|__tests__|__mocks__|__snapshots__|__fixtures__|testdata)/.*"
@@ -73,4 +75,4 @@ def language(path: str) -> str:
 
 
 def text(content: bytes | None) -> str:
-    return (content or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return plain(content or b"", "replace")

@@ -1,11 +1,10 @@
 """A task that was started from a diagnostic must make that diagnostic go away."""
 
-from difflib import SequenceMatcher
-
 from cascade_lsp.gate import roles
 from cascade_lsp.gate.comparison import identity
 from cascade_lsp.gate.results import CheckResult, Finding, Target
 from cascade_lsp.workspace.changes import ChangeSet
+from cascade_lsp.workspace.diff import kept
 
 
 def matching(target: Target, result: CheckResult) -> list[Finding]:
@@ -38,6 +37,6 @@ def _line_now(target: Target, changes: ChangeSet) -> int | None:
     """None if the line itself was changed."""
     for change in (change for change in changes if change.path == target.path):
         before, after = (roles.text(content).split("\n") for content in (change.before, change.after))
-        blocks = SequenceMatcher(None, before, after).get_matching_blocks()
-        return next((target.line + b.b - b.a for b in blocks if b.a < target.line <= b.a + b.size), None)
+        index = kept(before, after).get((target.line or 0) - 1)
+        return None if index is None else index + 1
     return target.line

@@ -1,7 +1,5 @@
 """Writes a change set through the editor, as one edit and so one undo step."""
 
-import codecs
-
 from lsprotocol import types
 
 from cascade_lsp.errors import ConflictError, WorkspaceError
@@ -9,6 +7,7 @@ from cascade_lsp.lsp import text
 from cascade_lsp.lsp.documents import on_disk
 from cascade_lsp.lsp.folder import Folder
 from cascade_lsp.workspace.changes import Change, ChangeSet
+from cascade_lsp.workspace.text_form import TextForm
 
 Operation = types.TextDocumentEdit | types.CreateFile | types.RenameFile | types.DeleteFile
 
@@ -61,18 +60,14 @@ def _fits_the_editor(folder: Folder, change: Change) -> bool:
         return not path.exists() or types.ResourceOperationKind.Delete in (can or ())
     if unsaved is not None:
         return True
+    new = TextForm.of(change.after)
     if change.before is None:
         executable = (change.mode or 0) & 0o111
-        plain = _form(change.after) in (_form(b""), _form(b"\n")) and not executable
+        plain = not new.bom and new.ends <= {"\n"} and not executable
         return plain and types.ResourceOperationKind.Create in (can or ())
-    (bom, ends), (new_bom, new_ends) = _form(change.before), _form(change.after)
-    return bom == new_bom and (ends | new_ends) in (set(), {"\n"}, {"\r\n"})
-
-
-def _form(content: bytes) -> tuple[bool, set[str]]:
-    """The BOM and the line ends. A text edit can change neither, and editors even out mixed ends."""
-    lines = text.split(content.decode())
-    return content.startswith(codecs.BOM_UTF8), {end for line in lines if (end := text.line_end(line))}
+    # A text edit can change neither the BOM nor the line ends, and editors even out mixed ends.
+    old = TextForm.of(change.before)
+    return old.bom == new.bom and (old.ends | new.ends) in (set(), {"\n"}, {"\r\n"})
 
 
 def _operations(folder: Folder, change: Change) -> list[Operation]:

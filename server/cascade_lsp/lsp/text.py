@@ -1,11 +1,12 @@
 """Lines and columns as the protocol counts them, and a file's bytes as an editor shows them."""
 
-import codecs
-import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from lsprotocol import types
+
+from cascade_lsp.workspace.diff import Hunk, differences
+from cascade_lsp.workspace.text_form import TextForm
 
 # str.splitlines() also breaks at form feeds and U+2028, which no editor counts.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]*\Z")
@@ -71,11 +72,8 @@ def moved(line: int, old: Sequence[str], new: Sequence[str]) -> int:
     return line + shift
 
 
-def _differences(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int, int, int]]:
-    a, b = ([with_ends(line, "\n") for line in lines] for lines in (old, new))
-    for tag, start, end, new_start, new_end in difflib.SequenceMatcher(None, a, b).get_opcodes():
-        if tag != "equal":
-            yield start, end, new_start, new_end
+def _differences(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
+    return differences(*([with_ends(line, "\n") for line in lines] for lines in (old, new)))
 
 
 def line_end(text: str) -> str | None:
@@ -97,7 +95,7 @@ def decode(content: bytes) -> str | None:
 
 def as_saved(text: str, on_disk: bytes) -> bytes:
     """Editors keep the BOM out of a buffer, and some give every buffer plain line ends."""
-    if "\r" not in text and 0 < on_disk.count(b"\r\n") == on_disk.count(b"\n"):
-        text = with_ends(text, "\r\n")
-    bom = codecs.BOM_UTF8 if on_disk.startswith(codecs.BOM_UTF8) else b""
-    return bom + text.encode(errors="replace").removeprefix(bom)
+    form = TextForm.of(on_disk)
+    if "\r" not in text and form.end:
+        text = with_ends(text, form.end)
+    return form.bom + text.encode(errors="replace").removeprefix(form.bom)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from cascade_lsp.record.runs import Task
+from cascade_lsp.workspace.languages import language
 
 # The kind named first in the task wins; at the same word, the one listed first.
 _WRITE = r"(?:add|write|create|update|improve|extend) (?:(?!and |with )[\w-]+ ){0,3}"
@@ -17,27 +18,6 @@ _KINDS = {
     "feature": r"(?:add|implement|create|support|build|write|allow)(?= (?!is |returns |should |fails ))",
 }
 _KIND = re.compile("|".join(rf"\b(?P<{kind}>{words})\b" for kind, words in _KINDS.items()))
-_SUFFIXES = {
-    "python": "py pyi",
-    "typescript": "ts tsx mts cts",
-    "javascript": "js jsx mjs cjs vue svelte",
-    "rust": "rs",
-    "go": "go",
-    "sql": "sql",
-    "java": "java",
-    "kotlin": "kt kts",
-    "scala": "scala",
-    "c": "c h",
-    "cpp": "cc cpp cxx hpp",
-    "csharp": "cs",
-    "swift": "swift",
-    "ruby": "rb",
-    "php": "php",
-    "elixir": "ex exs",
-    "lua": "lua",
-    "shell": "sh bash",
-}
-_LANGUAGES = {suffix: language for language, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _OPENING = 2000
 """Characters of the task that are read. What follows is usually a pasted log."""
 
@@ -49,10 +29,10 @@ def classify(task: Task, files: Collection[str]) -> str:
     named = _languages([task.target.path] if task.target else task.files)
     mentioned = _languages(suffix for suffix in re.findall(r"(?<=\w)\.\w+\b(?!\()", text))
     counts = named or (mentioned & project) or project
-    language = min(counts, key=lambda name: (-counts[name], name), default="other")
+    main = min(counts, key=lambda name: (-counts[name], name), default="other")
     sources = project.total()
     size = "small" if sources < 100 else "medium" if sources < 1000 else "large"
-    return f"{_kind(task, text)}/{language}/{size}"
+    return f"{_kind(task, text)}/{main}/{size}"
 
 
 def _kind(task: Task, text: str) -> str:
@@ -63,5 +43,4 @@ def _kind(task: Task, text: str) -> str:
 
 
 def _languages(paths: Iterable[str]) -> Counter[str]:
-    suffixes = (path.rpartition(".")[2].lower() for path in paths if "." in path)
-    return Counter(_LANGUAGES[suffix] for suffix in suffixes if suffix in _LANGUAGES)
+    return Counter(filter(None, map(language, paths)))

@@ -1,9 +1,12 @@
 """A change set: whole files, before and after. It is all that ever leaves an attempt."""
 
-import difflib
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+from cascade_lsp.workspace.diff import Hunk, differences
+
+_CONTEXT = 3
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,33 @@ def _diff(change: Change) -> str:
     new = "/dev/null" if change.after is None else f"b/{change.path}"
     if b"\0" in (change.before or b"") + (change.after or b""):
         return f"Binary files {old} and {new} differ\n"
-    lines = difflib.unified_diff(_lines(change.before), _lines(change.after), old, new)
+    lines = _unified(_lines(change.before), _lines(change.after))
     text = "".join(s if s.endswith("\n") else s + "\n\\ No newline at end of file\n" for s in lines)
-    return text or f"--- {old}\n+++ {new}\n"
+    return f"--- {old}\n+++ {new}\n{text}"
+
+
+def _unified(old: list[str], new: list[str]) -> Iterator[str]:
+    groups: list[list[Hunk]] = []
+    for hunk in differences(old, new):
+        if not groups or hunk.start - groups[-1][-1].end > 2 * _CONTEXT:
+            groups.append([])
+        groups[-1].append(hunk)
+    for group in groups:
+        first, last = group[0], group[-1]
+        above, below = min(first.start, _CONTEXT), min(len(old) - last.end, _CONTEXT)
+        done = first.start - above
+        was, now = _span(done, last.end + below), _span(first.new_start - above, last.new_end + below)
+        yield f"@@ -{was} +{now} @@\n"
+        for hunk in group:
+            yield from (f" {line}" for line in old[done : hunk.start])
+            yield from (f"-{line}" for line in old[hunk.start : hunk.end])
+            yield from (f"+{line}" for line in new[hunk.new_start : hunk.new_end])
+            done = hunk.end
+        yield from (f" {line}" for line in old[done : done + below])
+
+
+def _span(start: int, end: int) -> str:
+    return f"{end}" if end - start == 1 else f"{start + (end > start)},{end - start}"
 
 
 def _lines(content: bytes | None) -> list[str]:

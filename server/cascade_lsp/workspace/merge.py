@@ -1,21 +1,25 @@
 """Carries a change over to the files as they are now. The user's text is never given up."""
 
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import TypeVar
 
 from cascade_lsp.errors import ConflictError, WorkspaceError
 from cascade_lsp.workspace.changes import ChangeSet
+from cascade_lsp.workspace.diff import readings
+from cascade_lsp.workspace.text_form import TextForm, in_form_of, plain
+
+_Edit = tuple[int, int, tuple[bytes, ...]]
+"""The start and end of some lines of the base, and the lines that take their place."""
 
 T = TypeVar("T")
 
 
 class Collision(Exception):
-    """Both sides changed the same thing."""
+    """Both sides changed the same thing, or it is not clear where an edit belongs."""
 
 
 def rebase(changes: ChangeSet, root: Path, buffers: Mapping[str, bytes] = {}) -> ChangeSet:
@@ -70,17 +74,27 @@ def merge(base: bytes | None, ours: bytes | None, theirs: bytes | None) -> bytes
         or b"\0" in base + ours + theirs
     ):
         return _pick(base, ours, theirs)
-    bom = _pick(*(BOM_UTF8 if text.startswith(BOM_UTF8) else b"" for text in (base, ours, theirs)))
-    base, ours, theirs = (text.removeprefix(BOM_UTF8) for text in (base, ours, theirs))
-    was, now = _ending(base), _ending(ours)
-    if was and now and was != now:
-        base, theirs = (text.replace(b"\r\n", b"\n").replace(b"\n", now) for text in (base, theirs))
-    return bom + b"".join(_merge_lines(*(text.splitlines(keepends=True) for text in (base, ours, theirs))))
+    forms = was, now, _ = [TextForm.of(text) for text in (base, ours, theirs)]
+    if was.end and now.end and was.end != now.end:
+        base, theirs = (in_form_of(ours, plain(text)) for text in (base, theirs))
+    lines = (text.removeprefix(BOM_UTF8).splitlines(keepends=True) for text in (base, ours, theirs))
+    return _pick(*(form.bom for form in forms)) + b"".join(_merge_lines(*lines))
 
 
-def _merge_lines(base: Sequence[bytes], ours: Sequence[bytes], theirs: Sequence[bytes]) -> list[bytes]:
-    """Unlike git's merge, this accepts edits that merely touch, as long as they are to different lines."""
-    edits = sorted({*_edits(base, ours), *_edits(base, theirs)})
+def _merge_lines(base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
+    """Among repeated lines, an edit can be read in several places. Every reading must give one result."""
+    if ours == theirs or base in (ours, theirs):
+        return _pick(base, ours, theirs)
+    results = (_combined(base, *pair) for pair in product(_edits(base, ours), _edits(base, theirs)))
+    merged = next(results)
+    if any(other != merged for other in results):
+        raise Collision
+    return merged
+
+
+def _combined(base: list[bytes], ours: list[_Edit], theirs: list[_Edit]) -> list[bytes]:
+    """Unlike git's merge, this accepts edits to neighbouring lines."""
+    edits = sorted({*ours, *theirs})
     for (start, end, lines), (next_start, next_end, next_lines) in pairwise(edits):
         if next_start > end:
             continue
@@ -89,19 +103,23 @@ def _merge_lines(base: Sequence[bytes], ours: Sequence[bytes], theirs: Sequence[
         stranded = (inserts and not next_lines) or (next_inserts and not lines)
         if next_start < end or (inserts and next_inserts) or stranded or set(lines) & set(next_lines):
             raise Collision
-    merged = list(base)
-    for start, end, lines in reversed(edits):
-        merged[start:end] = lines
+    merged: list[bytes] = []
+    done = 0
+    for start, end, lines in edits:
+        merged += (*base[done:start], *lines)
+        done = end
+    merged += base[done:]
     # Two lines must not be joined because one side left the last without its newline.
     if not all(line.endswith((b"\n", b"\r")) for line in merged[:-1]):
         raise Collision
     return merged
 
 
-def _edits(base: Sequence[bytes], side: Sequence[bytes]) -> Iterator[tuple[int, int, tuple[bytes, ...]]]:
-    for kind, start, end, first, last in SequenceMatcher(None, base, side).get_opcodes():
-        if kind != "equal":
-            yield start, end, tuple(side[first:last])
+def _edits(base: list[bytes], side: list[bytes]) -> list[list[_Edit]]:
+    return [
+        [(hunk.start, hunk.end, tuple(side[hunk.new_start : hunk.new_end])) for hunk in reading]
+        for reading in readings(base, side)
+    ]
 
 
 def _pick(base: T, ours: T, theirs: T) -> T:
@@ -110,9 +128,3 @@ def _pick(base: T, ours: T, theirs: T) -> T:
     if theirs in (base, ours):
         return ours
     raise Collision
-
-
-def _ending(text: bytes) -> bytes | None:
-    """None if there is no line ending, or more than one kind."""
-    lines, windows = text.count(b"\n"), text.count(b"\r\n")
-    return None if not lines or 0 < windows < lines else b"\r\n" if windows else b"\n"

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import cached_property
 
 from cascade_lsp.config.settings import GateSettings
@@ -17,11 +16,11 @@ from cascade_lsp.gate.integrity.scripts import Scripts
 from cascade_lsp.gate.patterns import Patterns
 from cascade_lsp.gate.results import GateResult
 from cascade_lsp.workspace.changes import Change, ChangeSet
+from cascade_lsp.workspace.diff import differences
 
 _TEST_NAME = re.compile(
     r"""\s*(?:(?:async )?(?:def|fn|func) +([Tt]est\w*)|(?:test|it)(?:\.\w+)?\(\s*["'`](.+?)["'`])"""
 )
-_MAX_COMPARED_LINES = 5000
 
 
 @dataclass(frozen=True)
@@ -179,19 +178,17 @@ def _holds_tests(source: bytes, *, was_collected: bool) -> bool:
 
 
 def _tests_touched(change: Change) -> list[str]:
-    before, after = (
-        roles.text(content).split("\n")[:_MAX_COMPARED_LINES] for content in (change.before, change.after)
-    )
+    before, after = (roles.text(content).split("\n") for content in (change.before, change.after))
     # Going down, a line belongs to the last test seen; a decorator belongs to the next.
     owners: list[str] = []
     for line in before:
         named = _TEST_NAME.match(line)
         owners.append(named[1] or named[2] if named else owners[-1] if owners else "")
     names: list[str] = []
-    for operation, start, end, _, new_end in SequenceMatcher(None, before, after).get_opcodes():
-        if operation == "insert":
+    for start, end, _, new_end in differences(before, after):
+        if start == end:
             decorates = after[new_end - 1].lstrip().startswith("@")
             names += owners[start : start + 1] if decorates else []
-        elif operation != "equal":
+        else:
             names += owners[start:end]
     return [name for name in dict.fromkeys(names) if name]

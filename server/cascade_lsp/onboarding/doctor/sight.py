@@ -1,6 +1,5 @@
 """Whether a check really sees the scratch copy: with the copy's code spoiled, its result must get worse."""
 
-import re
 from collections.abc import Callable
 
 from cascade_lsp.config.settings import Check
@@ -8,14 +7,10 @@ from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.patterns import Patterns
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
+from cascade_lsp.workspace import languages
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
 
-_CODE = re.compile(
-    r"\.(py|[cm]?[jt]sx?|vue|svelte|rs|go|sql|c|cc|cpp|h|hpp|java|kt|scala|cs|swift|rb|php|pl|lua|sh|ex|hs|ml"
-    r"|zig|dart|r|jl)$",
-    re.I,
-)
 _NONSENSE = b")(}{ ][ spoiled by cascade doctor \"'\n"
 
 
@@ -24,7 +19,7 @@ def spoiled(check: Check, scratch: Scratch, is_protected: Callable[[str], bool])
     kind, started_by = kind_named(check.kind), Patterns(check.paths)
     changes = []
     for path in scratch.files:
-        is_code = _CODE.search(path) and (not check.paths or started_by.match(path))
+        is_code = languages.is_code(path) and (not check.paths or started_by.match(path))
         if is_code and not is_protected(path) and not (scratch.workspace / path).is_symlink():
             content = scratch.original(path) or b""
             changes.append(Change(path, content, kind.spoil(check, path, content) or _NONSENSE))

@@ -9,12 +9,13 @@ from cascade_lsp.errors import Refused
 from cascade_lsp.models.messages import estimate_tokens
 from cascade_lsp.workers.agent import definitions
 from cascade_lsp.workers.agent.draft import Draft
-from cascade_lsp.workers.agent.source import shown, split_lines
+from cascade_lsp.workers.agent.source import shown
+from cascade_lsp.workspace.languages import is_code
+from cascade_lsp.workspace.text_form import split_lines
 
 Place = tuple[str, int | None]
 MAX_FILES = 8
 _SMALL_PROJECT = 12
-_CODE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|rb|php|cs|swift|scala|c|h|cc|cpp|hpp|sql|sh|lua)$")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def related(
     code = set(re.findall(r"\b([A-Za-z_]\w+)[(`]", clues)) | {
         n for n in names if re.search("_|[a-z][A-Z]", n)
     }
-    editable = [path for path in draft.paths() if _CODE.search(path) and not read_only(path)]
+    editable = [path for path in draft.paths() if is_code(path) and not read_only(path)]
     homes: dict[str, list[Place]] = {}
     for path in editable:
         for name, line in definitions.defined(_text(draft, path), names):

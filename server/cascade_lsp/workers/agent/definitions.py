@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 
-from cascade_lsp.workers.agent.source import split_lines
+from cascade_lsp.workspace.text_form import split_lines
 
 _DEFINITION = re.compile(
     r"^[ \t]*(?:(?:export|default|async|pub(?:\(\w+\))?|static|public|private) )*"

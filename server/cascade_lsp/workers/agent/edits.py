@@ -1,12 +1,11 @@
 """Turns a model's edit into new text, or refuses it in words that let the model mend it."""
 
-import difflib
-import heapq
 import re
 from collections import Counter
 
 from cascade_lsp.errors import Refused
-from cascade_lsp.workers.agent.source import shown, split_lines
+from cascade_lsp.workers.agent.source import shown
+from cascade_lsp.workspace.text_form import split_lines
 
 _COMMENT = r"(?:#|//|/\*|--|<!--|\{/\*|;|%)"
 _LEFT_OUT = (
@@ -78,13 +77,11 @@ def _ambiguous(numbers: list[int]) -> Refused:
 
 
 def _nearest(lines: list[str], wanted: list[str]) -> str:
+    from rapidfuzz import fuzz, process
+
     longest = max(wanted, key=len)
-    stripped = [line.strip()[:200] for line in lines]
-    # Comparing characters is slow, so only the lines with most words in common get that far.
-    words = set(re.findall(r"\w+", longest))
-    likely = heapq.nlargest(200, stripped, key=lambda line: len(words.intersection(re.findall(r"\w+", line))))
-    close = difflib.get_close_matches(longest[:200], likely, n=1, cutoff=0)
-    start = max(0, stripped.index(close[0]) - wanted.index(longest) - 1) if close else 0
+    close = process.extractOne(longest[:200], [line.strip()[:200] for line in lines], scorer=fuzz.ratio)
+    start = max(0, close[2] - wanted.index(longest) - 1) if close else 0
     near = lines[start : start + min(len(wanted), 20) + 2]
     return shown("".join(f"{start + n}: {line[:300]}" for n, line in enumerate(near, 1)))
 

@@ -9,8 +9,9 @@ from typing import Any
 from cascade_lsp.errors import Refused
 from cascade_lsp.models.messages import Tool, ToolCall
 from cascade_lsp.workers.agent.draft import Draft
-from cascade_lsp.workers.agent.source import shown, split_lines
+from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workers.assignment import Examiner
+from cascade_lsp.workspace.text_form import split_lines
 
 MAX_MATCHES = 100
 MAX_LISTED = 300
