@@ -4,16 +4,17 @@ A symbolic link would be cheaper, but Node resolves it and then finds the origin
 and an installer deletes through it. In a clone, removing or replacing a file leaves the user's alone.
 """
 
+import errno
 import hashlib
 import os
-import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
-from cascade_lsp.workspace import disk
+from cascade_lsp.errors import WorkspaceError
+from cascade_lsp.workspace import disk, launchers, links, windows
 from cascade_lsp.workspace.repoint import Repointer
 
 TOOL_CACHES = frozenset({".cache", ".vite", ".vite-temp", ".vitest", ".tmp"})
@@ -21,7 +22,6 @@ _INDEXES = frozenset({"bin", "Scripts", ".bin", "site-packages"})
 # Poetry lists absolute paths in RECORD, and the next install deletes whatever is listed.
 _RECORDS = frozenset({"RECORD", "installed-files.txt", "direct_url.json"})
 _SMALL = 2**20
-_MAX_SHEBANG = 127
 
 
 def site_packages(environment: Path) -> list[Path]:
@@ -62,35 +62,61 @@ def leads_into(environment: Path, workspace: Path) -> bool:
 def clone(source: Path, target: Path, repoint: Repointer, stop: Event) -> None:
     disk.remove(target)
     target.parent.mkdir(parents=True, exist_ok=True)
-    pending = [(str(source), str(target), False)]
+    top = windows.extended(str(source))
+    pending = [(top, windows.extended(str(target)), False)]
     while pending:
         if stop.is_set():
             raise InterruptedError
         old, new, generated = pending.pop()
-        os.mkdir(new)
         name = os.path.basename(old)
         # Installers and code generators write to these in place, and they name the environment's path.
-        own = generated or old == str(source) or name in _INDEXES or name == ".pnpm"
-        with suppress(FileNotFoundError, PermissionError), os.scandir(old) as entries:
-            for entry in entries:
-                copy = os.path.join(new, entry.name)
-                if entry.is_symlink() or (
-                    os.name == "nt" and disk.is_link(entry.stat(follow_symlinks=False))
-                ):
-                    os.symlink(repoint.link(entry.path, copy), copy, os.path.isdir(entry))
+        own = generated or old == top or name in _INDEXES or name == ".pnpm"
+        entries = []
+        try:
+            os.mkdir(new)
+            entries = list(os.scandir(old))
+        except OSError as error:
+            _raise_unless_unreadable(old, error)
+        for entry in entries:
+            copy = os.path.join(new, entry.name)
+            try:
+                if entry.is_symlink() or (os.name == "nt" and links.is_link(entry.path)):
+                    links.make(copy, repoint.link(entry.path, copy), os.path.isdir(entry))
                 elif entry.is_dir():
                     if name != "node_modules" or entry.name not in TOOL_CACHES:
                         hidden = name == "node_modules" and entry.name[0] == "." and entry.name != ".pnpm"
                         pending.append((entry.path, copy, generated or hidden))
                 elif entry.is_file():
                     _clone_file(entry, copy, repoint if own or entry.name in _RECORDS else None)
+            except OSError as error:
+                _raise_unless_unreadable(entry.path, error)
+
+
+def _raise_unless_unreadable(original: str, error: OSError) -> None:
+    """Leaves out only what the user's own checks could not read either.
+
+    The kind of error does not tell: Windows reports a path that is too long as not found.
+    """
+    try:
+        if os.path.isdir(original):
+            os.scandir(original).close()
+        else:
+            os.close(os.open(original, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)))
+    except (FileNotFoundError, PermissionError):
+        return
+    if error.errno in (errno.ENAMETOOLONG, errno.ENOENT):
+        raise WorkspaceError(
+            f"cannot copy {windows.plain(original)}: {error.strerror}",
+            hint="its path in the scratch copy may be too long, so set CASCADE_HOME to a shorter folder",
+        ) from error
+    raise error
 
 
 def _clone_file(entry: os.DirEntry[str], copy: str, repoint: Repointer | None) -> None:
     if repoint and entry.stat().st_size < _SMALL:
         content = Path(entry).read_bytes()
-        if b"\0" not in content and repoint.occurs_in(text := os.fsdecode(content)):
-            Path(copy).write_bytes(os.fsencode(_script(text, repoint)))
+        if (repointed := _repointed(content, repoint)) != content:
+            Path(copy).write_bytes(repointed)
             shutil.copymode(entry, copy)
         else:
             shutil.copy2(entry, copy)
@@ -104,12 +130,10 @@ def _clone_file(entry: os.DirEntry[str], copy: str, repoint: Repointer | None) -
             os.symlink(entry.path, copy)
 
 
-def _script(text: str, repoint: Repointer) -> str:
-    first, newline, rest = text.partition("\n")
-    if first.startswith("#!") and "python" in first and repoint.occurs_in(first):
-        python, *flags = map(repoint, first[2:].split())
-        if " " in python or len(python) > _MAX_SHEBANG:
-            # Too much for a #! line. The shell runs the second line, and Python reads it as a string.
-            first = f"#!/bin/sh\n'''exec' {shlex.join([python, *flags])} \"$0\" \"$@\"\n' '''"
-            return first + newline + repoint(rest)
-    return repoint.shell(text) if first == "#!/bin/sh" else repoint(text)
+def _repointed(content: bytes, repoint: Repointer) -> bytes:
+    if b"\0" in content:
+        return launchers.program(content, repoint) if content.startswith(b"MZ") else content
+    text = content.decode(errors="surrogateescape")
+    if not repoint.occurs_in(text):
+        return content
+    return launchers.script(text, repoint).encode(errors="surrogateescape")

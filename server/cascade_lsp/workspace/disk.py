@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cascade_lsp.workspace import windows
+
 SECOND = 1_000_000_000
 UNKNOWN = 0
 """A signature that matches no file."""
@@ -51,7 +53,7 @@ def is_folder(path: str | Path) -> bool:
 
 def remove(path: str | Path) -> None:
     """Removes whatever is there, following no link. Unlike rmtree, it gets past locked folders."""
-    pending, emptied = [os.fspath(path)], []
+    pending, emptied = [windows.extended(os.fspath(path))], []
     while pending:
         current = pending.pop()
         if is_folder(current):

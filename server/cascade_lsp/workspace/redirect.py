@@ -11,7 +11,7 @@ from pathlib import Path
 from threading import Event, Lock
 from zlib import crc32
 
-from cascade_lsp.workspace import dependencies, disk, environment, process
+from cascade_lsp.workspace import dependencies, disk, environment, links, process
 from cascade_lsp.workspace.git import Repository
 from cascade_lsp.workspace.ignore import CACHES, VERSION_CONTROL
 from cascade_lsp.workspace.isolation import Isolated
@@ -22,7 +22,8 @@ from cascade_lsp.workspace.threads import off_loop
 
 _STARTUP = Path(__file__).with_name("startup")
 _INSTALLER = re.compile(
-    r"(?<![\w.-])(pip[\d.]*|uv|poetry|pdm|pipenv|flit|maturin|setup\.py)(\.exe)?(?![\w./\\-])"
+    r"(?<![\w.-])(pip[\d.]*|uv|poetry|pdm|pipenv|flit|maturin|setup\.py)(\.exe)?(?![\w./\\-])",
+    re.IGNORECASE,
 )
 _LOCK_FILE = re.compile(r"[.-]lock(\.json|\.yaml)?$|\.sum$")
 _MAX_NEIGHBOURS = 1000
@@ -136,7 +137,7 @@ class Redirected(Isolated):
         except PermissionError:
             names = set()
         for name in set(os.listdir(copy)) - {way_down}:
-            kept = name in ("node_modules", ".git", "target") or os.path.islink(copy / name)
+            kept = name in ("node_modules", ".git", "target") or links.is_link(copy / name)
             if name not in names or not kept:
                 disk.remove(copy / name)
         present = set(os.listdir(copy))
@@ -146,11 +147,11 @@ class Redirected(Isolated):
             elif name == ".git" and folder == self.top:
                 self._imitate(folder, copy)
             elif name not in present and name not in VERSION_CONTROL and name != "target":
-                with suppress(OSError):  # Windows may not allow links; most projects need none of these.
+                with suppress(OSError):  # Windows may not allow a link to a file; few projects need one.
                     if _LOCK_FILE.search(name) and (folder / name).is_file() and folder != self.top.parent:
                         shutil.copyfile(folder / name, copy / name)
                     else:
-                        os.symlink(folder / name, copy / name, os.path.isdir(folder / name))
+                        links.make(str(copy / name), str(folder / name), os.path.isdir(folder / name))
 
 
 def _words(command: Command) -> list[str]:

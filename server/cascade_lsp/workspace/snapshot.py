@@ -16,7 +16,7 @@ from threading import Event
 from typing import Any, BinaryIO, NamedTuple
 
 from cascade_lsp.errors import WorkspaceError
-from cascade_lsp.workspace import disk
+from cascade_lsp.workspace import disk, links, windows
 from cascade_lsp.workspace.ignore import Rules
 from cascade_lsp.workspace.listing import list_workspace
 
@@ -91,6 +91,8 @@ class Snapshot:
             try:
                 status = os.lstat(top + path)
             except OSError:
+                # Windows reports a path that is too long as not found.
+                self.unreadable += [path] if os.path.lexists(windows.extended(top + path)) else []
                 continue
             total += status.st_size
             entry = known.get(path)
@@ -114,7 +116,7 @@ class Snapshot:
             signature, mode = disk.settled(status), LINK if disk.is_link(status) else status.st_mode & 0o777
             if mode != LINK and not stat.S_ISREG(status.st_mode):
                 return
-            source = io.BytesIO(os.fsencode(os.readlink(file))) if mode == LINK else io.FileIO(file)
+            source = io.BytesIO(os.fsencode(links.read(file))) if mode == LINK else io.FileIO(file)
         except OSError as error:
             log.info("%s is left out of the snapshot: %s", path, error)
             self.unreadable += [path] if isinstance(error, PermissionError) else []

@@ -13,7 +13,7 @@ from pathlib import Path
 from threading import Event
 
 from cascade_lsp.errors import WorkspaceError
-from cascade_lsp.workspace import disk
+from cascade_lsp.workspace import disk, links
 from cascade_lsp.workspace.globs import Globs
 from cascade_lsp.workspace.snapshot import LINK, Entry
 
@@ -204,7 +204,7 @@ def _create(file: str, mode: int, chunks: Iterable[bytes]) -> None:
         if os.path.lexists(file):
             raise FileExistsError(file)
         target = os.fsdecode(b"".join(chunks))
-        os.symlink(target, file, os.path.isdir(os.path.join(os.path.dirname(file), target)))
+        links.make(file, target, os.path.isdir(os.path.join(os.path.dirname(file), target)))
         return
     with open(os.open(file, _CREATE, mode), "wb", buffering=8192) as output:
         output.writelines(chunks)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 
 from cascade_lsp.errors import Refused
+from cascade_lsp.workspace import links
 from cascade_lsp.workspace.ignore import VERSION_CONTROL
 from cascade_lsp.workspace.snapshot import LINK, Entry, Snapshot, digest_of
 
@@ -64,7 +65,7 @@ class View:
     def resolve(self, asked: str) -> str:
         """The workspace itself is `.`."""
         names = asked.split("/") if asked in self.entries else _names(asked)
-        path, links = "", 0
+        path, followed = "", 0
         while names:
             name = names.pop(0)
             if name == "..":
@@ -79,7 +80,7 @@ class View:
             if path in self.snapshot.listing.dependencies:
                 raise Refused(f"{path} holds installed dependencies; work on the project's own files")
             if (target := self._target(path)) is not None:
-                if (links := links + 1) > _MAX_LINKS:
+                if (followed := followed + 1) > _MAX_LINKS:
                     raise Refused(f"{asked} is a link that leads round in a circle")
                 path = parent
                 if target.is_absolute():
@@ -95,7 +96,7 @@ class View:
             return Path(os.fsdecode(self.snapshot.read(entry))) if entry.mode == LINK else None
         # An ignored link is not in the snapshot, yet a change would be applied through it.
         file = self.snapshot.root / path
-        return file.readlink() if os.path.islink(file) else None
+        return Path(links.read(file)) if links.is_link(file) else None
 
     def _as_spelt_on_disk(self, folder: str, name: str) -> str:
         """Where letter case does not count, `TEST_A.py` must not pass for a new file."""
