@@ -35,6 +35,7 @@ TOOLS = {
     "llama.cpp": Tool("conda-forge", ("llama.cpp * cpu*",)),
     "valkey": Tool("conda-forge", ("valkey-server",)),
     "go": Tool("conda-forge", ("go-nocgo",)),
+    "gradle": Tool("conda-forge", ("gradle 9.*", "openjdk 21.*")),
     "nvim": Tool("conda-forge", ("nvim",)),
     "code-server": Tool("conda-forge", ("code-server",)),
     "helix": Tool("conda-forge", ("helix",), for_tests=False),
@@ -43,6 +44,7 @@ TOOLS = {
     "pytest7": Tool("pypi", ("pytest==7.0.*",)),
     "pytest8": Tool("pypi", ("pytest==8.3.*",)),
     "js": Tool("npm", ("typescript@5", "eslint@9", "vitest@3", "jest@29", "jest-junit@16")),
+    "django": Tool("pypi", ("django==5.2.*",)),
     "aider": Tool("pypi", ("aider-chat==0.86.*",)),
     "litellm": Tool("pypi", ("litellm[proxy]",), for_tests=False),
     "switchyard": Tool("pypi", ("nemo-switchyard",), for_tests=False),
@@ -73,17 +75,44 @@ def chromium() -> str:
     names = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"]
     names += ["/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"]
     CACHE.mkdir(parents=True, exist_ok=True)
-    with FileLock(CACHE / "chromium.lock"):
+    with FileLock(CACHE / "apt.lock"):
         if not any(map(shutil.which, names)) and shutil.which("apt-get"):
-            print("Installing chromium with apt-get", file=sys.stderr)
-            as_root = () if os.geteuid() == 0 else ("sudo", "--non-interactive")
-            apt = (*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet", "--yes")
-            with suppress(OSError, subprocess.CalledProcessError):
-                _run(*apt, "update")
-                _run(*apt, "install", "--no-install-recommends", "chromium", "fonts-liberation")
+            _install_with_apt("chromium", "fonts-liberation")
     for program in filter(None, map(shutil.which, names)):
         return program
     sys.exit("The tests need Chromium or Chrome on PATH. Install it: `sudo apt-get install chromium`.")
+
+
+def maven_repository() -> Path | None:
+    """Debian's repository, so that Maven and Gradle need no network. None on a system without apt."""
+    repository = Path("/usr/share/maven-repo")
+    plugins = [
+        f"org/apache/maven/plugins/maven-{name}-plugin" for name in ("surefire", "compiler", "resources")
+    ]
+
+    def is_whole() -> bool:
+        has_jars = all((repository / path).is_dir() for path in (*plugins, "junit/junit"))
+        return has_jars and all(map(shutil.which, ("mvn", "javac")))
+
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(CACHE / "apt.lock"):
+        if not is_whole() and shutil.which("apt-get"):
+            libraries = (
+                "libsurefire-java",
+                "libmaven-compiler-plugin-java",
+                "libmaven-resources-plugin-java",
+            )
+            _install_with_apt("maven", "default-jdk-headless", "junit4", *libraries)
+    return repository if is_whole() else None
+
+
+def _install_with_apt(*packages: str) -> None:
+    print(f"Installing {packages[0]} with apt-get", file=sys.stderr)
+    as_root = () if os.geteuid() == 0 else ("sudo", "--non-interactive")
+    apt = (*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet", "--yes")
+    with suppress(OSError, subprocess.CalledProcessError):
+        _run(*apt, "update")
+        _run(*apt, "install", "--no-install-recommends", *packages)
 
 
 def _install(tool: Tool, target: Path) -> None:
@@ -122,3 +151,4 @@ if __name__ == "__main__":
             folder(wanted)
         if not sys.argv[1:]:
             chromium()
+            maven_repository()

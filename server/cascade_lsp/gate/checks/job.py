@@ -106,6 +106,16 @@ class Job:
         self, *arguments: str, env: Mapping[str, str] = {}
     ) -> tuple["Completed", list[bytes]]:
         """Runs the command, and reads the files matching `check.report` that this very run wrote."""
+        done, fresh = await self.run_for_any_reports(*arguments, env=env)
+        if not fresh:
+            said = f": {last_line(done.output)}" if done.status and done.output.strip() else ""
+            raise Broken(f"exit status {done.status} and no report at {self.check.report}{said}")
+        return done, fresh
+
+    async def run_for_any_reports(
+        self, *arguments: str, env: Mapping[str, str] = {}
+    ) -> tuple["Completed", list[bytes]]:
+        """The same, for a build that may stop before it writes a report."""
         # Old reports are dated back, not deleted: in the user's own tree they are not ours to remove.
         old = {path: path.stat() for path in self._reports()}
         for path in old:
@@ -116,11 +126,7 @@ class Job:
             stale = [path for path in self._reports() if path in old and path.stat().st_mtime == _LONG_AGO]
             for path in stale:
                 os.utime(path, ns=(old[path].st_atime_ns, old[path].st_mtime_ns))
-        fresh = [self.read(path) or b"" for path in self._reports() if path not in stale]
-        if not fresh:
-            said = f": {last_line(done.output)}" if done.status and done.output.strip() else ""
-            raise Broken(f"exit status {done.status} and no report at {self.check.report}{said}")
-        return done, fresh
+        return done, [self.read(path) or b"" for path in self._reports() if path not in stale]
 
     def _reports(self) -> list[Path]:
         report = self.check.report or ""

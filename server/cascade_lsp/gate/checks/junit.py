@@ -1,8 +1,8 @@
-"""Any test runner that writes JUnit XML: vitest, jest, `node --test`, Maven, and most others."""
+"""Any test runner that writes JUnit XML: vitest, jest, `node --test`, and most others."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from cascade_lsp.config.settings import Check
 from cascade_lsp.gate.checks.job import Broken, Job
 from cascade_lsp.gate.checks.kind import Kind
-from cascade_lsp.gate.checks.traces import failure, first_in_tests, places_in
+from cascade_lsp.gate.checks.traces import Place, failure, first_in_tests, places_in
 from cascade_lsp.gate.results import CheckResult, Finding, TestOutcome
 
 _ERROR_LINE = re.compile(r"^\s*(?:cause: )?(\w*Error\b.*)", re.M)
@@ -28,7 +28,10 @@ class JUnit(Kind):
         return read(reports, job, passed=done.status == 0)
 
 
-def read(reports: Iterable[bytes], job: Job, *, passed: bool) -> CheckResult:
+def read(
+    reports: Iterable[bytes], job: Job, *, passed: bool, locate: Callable[[str], list[Place]] = places_in
+) -> CheckResult:
+    """`locate` finds the files and lines in a stack trace."""
     tests: dict[str, TestOutcome] = {}
     findings: list[Finding] = []
     seen: Counter[str] = Counter()
@@ -47,7 +50,7 @@ def read(reports: Iterable[bytes], job: Job, *, passed: bool) -> CheckResult:
         elif fault is None:
             tests[test] = "passed"
         else:
-            findings.append(_finding(job, test, whole_file or file, fault))
+            findings.append(_finding(job, test, whole_file or file, fault, locate(fault.text or "")))
             if not whole_file and not any(sign in f"{test} {fault.get('message')}" for sign in _DID_NOT_LOAD):
                 tests[test] = "failed"
     if passed and not seen:
@@ -89,9 +92,10 @@ def _names_file(classname: str, file: str) -> bool:
     return classname.endswith((PurePosixPath(file).name, PurePosixPath(file).stem))
 
 
-def _finding(job: Job, test: str, file: str | None, fault: ElementTree.Element) -> Finding:
+def _finding(
+    job: Job, test: str, file: str | None, fault: ElementTree.Element, places: list[Place]
+) -> Finding:
     text = fault.text or ""
-    places = places_in(text)
     message = fault.get("message", "")
     if not message or message in _DID_NOT_LOAD:
         message = (_ERROR_LINE.findall(text[:8000]) or [text])[0]

@@ -10,6 +10,7 @@ from typing import Any
 
 from cascade_lsp.gate import roles
 from cascade_lsp.gate.checks.kind import Original
+from cascade_lsp.gate.integrity import jvm_builds
 from cascade_lsp.workspace.changes import Change
 
 _PYTHON_TOOLS = (
@@ -40,7 +41,7 @@ def objection(change: Change) -> str | None:
         is_tests_too = _VITEST.search(roles.text(change.before) + roles.text(change.after))
         return "holds the settings of the tests" if is_tests_too else None
     if name not in _TABLES and name != "setup.cfg":
-        return None
+        return jvm_builds.objection(change)
     after = _protected(name, change.after)
     if after is None:
         return "would no longer parse, and the checks read it"
