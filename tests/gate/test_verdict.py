@@ -85,7 +85,7 @@ async def test_one_waiter_leaving_does_not_stop_the_baseline(tmp_path):
 
 
 async def test_a_small_suite_runs_once_for_a_pass_and_never_again_for_the_same_tree(tmp_path, monkeypatch):
-    monkeypatch.setattr("cascade_lsp.gate.trial.SMALL_SUITE_SECONDS", 600)
+    monkeypatch.setattr("cascade_lsp.gate.tester.SMALL_SUITE_SECONDS", 600)
     starts = Starts()
     async with gate_at(write(tmp_path, GREEN), emit=starts) as gate:
         for existing in ("fix", "fix", "ignore"):

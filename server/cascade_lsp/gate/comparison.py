@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
+from cascade_lsp.config.settings import Check
 from cascade_lsp.gate.checks.job import counted
 from cascade_lsp.gate.results import CheckResult, Finding
 
@@ -22,6 +23,21 @@ class Difference:
     summary: str = ""
     blind: bool = False
     """It failed before and after without saying all that failed, so the change could hide behind that."""
+
+
+@dataclass(frozen=True)
+class Compared:
+    """One check's result on a change, and how it differs from the baseline."""
+
+    check: Check
+    result: CheckResult
+    difference: Difference
+    flaky: tuple[str, ...] = ()
+    is_partial: bool = False
+    """Only the tests that were likely to fail have run."""
+
+    def fails(self, fix_existing: bool) -> bool:
+        return bool(self.difference.new or (fix_existing and self.difference.existing))
 
 
 def identity(finding: Finding, itemises: bool = True) -> Identity:

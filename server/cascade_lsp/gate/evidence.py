@@ -12,10 +12,9 @@ from cascade_lsp.events import Evidence
 from cascade_lsp.gate import roles
 from cascade_lsp.gate.baseline import Baseline
 from cascade_lsp.gate.brief import listed
-from cascade_lsp.gate.comparison import compare
+from cascade_lsp.gate.comparison import Compared, compare
 from cascade_lsp.gate.probe import Probe
-from cascade_lsp.gate.rig import Rig, is_test, itemises
-from cascade_lsp.gate.trial import Examined
+from cascade_lsp.gate.scratch_runner import ScratchRunner, is_test, itemises
 from cascade_lsp.workspace.changes import Change, ChangeSet
 
 MAX_PROBES = 12
@@ -23,39 +22,42 @@ _MODULE_END = re.compile(r"(/__init__|/index)?\.\w+\Z")
 
 
 @dataclass(frozen=True)
-class Weighed:
+class Support:
     evidence: Evidence | None
     reason: str
     notes: tuple[str, ...] = ()
+    fingerprint: str | None = None
 
 
-async def weigh(rig: Rig, baseline: Baseline, changes: ChangeSet, examined: Sequence[Examined]) -> Weighed:
-    """`changes` is without the model's new tests, and `examined` is how the checks did on it."""
-    if all(found.result.status == "skipped" for found in examined):
-        return Weighed(
-            None, "no check could run" if not any(f.result.idle for f in examined) else "nothing was checked"
+async def weigh(
+    runner: ScratchRunner, baseline: Baseline, changes: ChangeSet, compared: Sequence[Compared]
+) -> Support:
+    """`changes` is without the model's new tests, and `compared` is how the checks did on it."""
+    if all(found.result.status == "skipped" for found in compared):
+        return Support(
+            None, "no check could run" if not any(f.result.idle for f in compared) else "nothing was checked"
         )
-    probe = Probe(rig, changes, examined)
+    probe = Probe(runner, changes, compared)
     code = [c.path for c in changes if _needs_reaching(c)]
     unknown = [path for path in code if path not in probe.loaded]
 
-    if stand_in := await _stand_in(rig, changes, examined):
-        return Weighed(None, stand_in)
+    if stand_in := await _stand_in(runner, changes, compared):
+        return Support(None, stand_in)
 
     # A linter's finding that went with its file has not been fixed.
     removed = {c.path for c in changes if c.after is None}
     fixing = [
-        f for f in examined if any(is_test(f.check) or x.path not in removed for x in f.difference.fixed)
+        f for f in compared if any(is_test(f.check) or x.path not in removed for x in f.difference.fixed)
     ]
-    if not fixing and not code and any(found.difference.fixed for found in examined):
-        return Weighed(
+    if not fixing and not code and any(found.difference.fixed for found in compared):
+        return Support(
             None, f"the findings are gone only because the change deletes {listed(sorted(removed))}"
         )
 
-    proof = await _proof(rig, baseline, fixing, is_plausible=len(unknown) < len(code))
+    proof = await _proof(runner, baseline, fixing, is_plausible=len(unknown) < len(code))
     if proof:
         reason = f"{proof.check.name}: what failed before now passes"
-        mended = {finding.path for found in examined for finding in found.difference.fixed}
+        mended = {finding.path for found in compared for finding in found.difference.fixed}
         unknown = [path for path in unknown if path not in mended] if len(code) > 1 else []
         unreached, notes = await _unreached(probe, unknown)
         if broken := [
@@ -63,9 +65,9 @@ async def weigh(rig: Rig, baseline: Baseline, changes: ChangeSet, examined: Sequ
             for c in changes
             if c.path in unreached and _parses(c.path, c.before) > _parses(c.path, c.after)
         ]:
-            return Weighed(None, f"no check reaches {listed(broken)}, which no longer parses")
+            return Support(None, f"no check reaches {listed(broken)}, which no longer parses")
         notes += (f"No check reaches {listed(unreached)}; read that part yourself.",) if unreached else ()
-        return Weighed("proven", reason, notes)
+        return Support("proven", reason, notes)
 
     # With nothing proven, a comment in a tested file must not vouch for a rewrite of an untested one.
     if code:
@@ -73,28 +75,27 @@ async def weigh(rig: Rig, baseline: Baseline, changes: ChangeSet, examined: Sequ
     else:
         unreached, notes = [] if await probe.notices(changes.paths) else list(changes.paths), ()
     if unreached:
-        return Weighed(None, f"no check reaches {listed(unreached)}")
+        return Support(None, f"no check reaches {listed(unreached)}")
     deleted = [c.path for c in changes if code and c.after is None and not _was_loaded(c.path, baseline)]
     notes += (f"No check misses {listed(deleted)}, which the change deletes.",) if deleted else ()
-    return Weighed("unbroken", "the checks reach the change, and nothing newly fails", notes)
+    return Support("unbroken", "the checks reach the change, and nothing newly fails", notes)
 
 
 async def _proof(
-    rig: Rig, baseline: Baseline, fixing: Sequence[Examined], *, is_plausible: bool
-) -> Examined | None:
+    runner: ScratchRunner, baseline: Baseline, fixing: Sequence[Compared], *, is_plausible: bool
+) -> Compared | None:
     for found in fixing:
         check = found.check
         if is_plausible or not baseline[check.name].cached or not is_test(check):
             return found
         # The failure is from an earlier day, and may have had a cause outside the files that is now gone.
-        async with rig.sitting(ChangeSet()) as sitting:
-            today = await sitting.run(check, "baseline")
+        today = await runner.run(check, ChangeSet(), "baseline")
         if compare(today, found.result, itemises=itemises(check)).fixed:
             return found
     return None
 
 
-async def _stand_in(rig: Rig, changes: ChangeSet, examined: Sequence[Examined]) -> str | None:
+async def _stand_in(runner: ScratchRunner, changes: ChangeSet, compared: Sequence[Compared]) -> str | None:
     """A fix that is written to the wrong path, as `calc.py` for `src/calc.py`, may be imported first."""
     code = [change for change in changes if _needs_reaching(change)]
     if any(change.before is not None for change in code):
@@ -102,13 +103,13 @@ async def _stand_in(rig: Rig, changes: ChangeSet, examined: Sequence[Examined]) 
     pairs = (
         (new.path, old)
         for new in code
-        for old in _twins(new.path, rig.scratch.files)
+        for old in _twins(new.path, runner.scratch.files)
         if old not in changes.paths and not roles.is_test(old)
     )
     for new, old in islice(pairs, MAX_PROBES):
-        content = rig.scratch.original(old)
+        content = runner.scratch.original(old)
         with_old = ChangeSet((*changes, Change(old, content, content)))
-        if content and not await Probe(rig, with_old, examined).notices([old]):
+        if content and not await Probe(runner, with_old, compared).notices([old]):
             return f"the new {new} may be taking the place of {old}, which no check reaches"
     return None
 

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from cascade_lsp.config.settings import GateSettings
@@ -9,9 +11,9 @@ from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.gate import baseline as baselines
 from cascade_lsp.gate.integrity.protection import Objection, Protection
 from cascade_lsp.gate.results import CheckResult, GateResult, Target, Verdict
-from cascade_lsp.gate.rig import Rig
-from cascade_lsp.gate.trial import Trials
-from cascade_lsp.gate.verdict import Hearing, refused
+from cascade_lsp.gate.scratch_runner import ScratchRunner, secrets_of
+from cascade_lsp.gate.tester import ChangeTester
+from cascade_lsp.gate.verdict import decide, refused
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
 
@@ -21,9 +23,13 @@ class Gate:
         self, settings: GateSettings, scratch: Scratch, *, allow_edit: Sequence[str] = (), emit: Emit = ignore
     ) -> None:
         self._on_save_only = {check.name: check for check in settings.checks if "completion" not in check.on}
-        self._rig = Rig([check for check in settings.checks if "completion" in check.on], scratch, emit)
-        self._protection = Protection(settings, scratch.files, scratch.original, allow_edit, scratch.links())
-        self._taking: asyncio.Task[tuple[baselines.Baseline, Trials]] | None = None
+        self._checks = tuple(check for check in settings.checks if "completion" in check.on)
+        self._scratch, self._emit = scratch, emit
+        self._protection_for = partial(
+            Protection, settings, scratch.files, scratch.original, allow_edit, scratch.links()
+        )
+        self._protection = self._protection_for()
+        self._taking: asyncio.Task[ChangeTester] | None = None
         self._verdicts: dict[tuple[str, str, Target | None], Verdict] = {}
         self._judging = asyncio.Lock()
 
@@ -38,8 +44,7 @@ class Gate:
         return self._protection.is_protected(path)
 
     async def baseline(self) -> GateResult:
-        baseline, _ = await self._prepared()
-        return self._as_result(baseline)
+        return GateResult(tuple((await self._tester()).runner.before.values()))
 
     async def judge(
         self, changes: ChangeSet, *, existing: Literal["fix", "ignore"], target: Target | None = None
@@ -59,7 +64,7 @@ class Gate:
             await asyncio.gather(self._taking, return_exceptions=True)
 
     async def _judge(self, changes: ChangeSet, fix_existing: bool, target: Target | None) -> Verdict:
-        checks = self._rig.checks
+        checks = self._checks
         if not changes:
             not_run = tuple(CheckResult(check.name, "not_run") for check in checks)
             return Verdict("failed", "no change was made", not_run, brief="The attempt changed no file.")
@@ -69,38 +74,45 @@ class Gate:
             return Verdict(
                 "unverified", "there are no checks; add them to cascade.toml, or run `cascade init`"
             )
-        baseline, trials = await self._prepared()
+        tester = await self._tester()
         # Asked again, as the baseline may have found tests in files that are not named like tests.
         if objections := self._objections(changes):
             return refused(objections, checks)
         target_check = self._on_save_only.get(target.check or "") if target else None
-        hearing = Hearing(
-            self._rig, trials, baseline, self._protection, changes, fix_existing, target, target_check
+        verdict = await decide(
+            tester,
+            self._protection,
+            changes,
+            fix_existing=fix_existing,
+            target=target,
+            target_check=target_check,
         )
-        verdict = await hearing.verdict()
-        last = hearing.examined[-1]
-        if last.result.status == "skipped" and last.difference.new and baseline[last.check.name].cached:
+        last = (await tester.run(changes, checks, fix_existing=fix_existing))[-1]
+        if (
+            last.result.status == "skipped"
+            and last.difference.new
+            and tester.baseline[last.check.name].cached
+        ):
             # It ran on an earlier day. The machine may have changed since, which is not the change's fault.
-            self._taking = asyncio.create_task(self._prepare(afresh=True))
+            self._taking = asyncio.create_task(self._take_baseline(afresh=True))
             return await self._judge(changes, fix_existing, target)
         return verdict
 
     def _objections(self, changes: ChangeSet) -> list[Objection]:
         return [objection for change in changes if (objection := self._protection.objection(change))]
 
-    async def _prepared(self) -> tuple[baselines.Baseline, Trials]:
-        self._taking = self._taking or asyncio.create_task(self._prepare())
+    async def _tester(self) -> ChangeTester:
+        self._taking = self._taking or asyncio.create_task(self._take_baseline())
         return await asyncio.shield(self._taking)
 
-    async def _prepare(self, *, afresh: bool = False) -> tuple[baselines.Baseline, Trials]:
-        baseline = await baselines.take(self._rig, afresh=afresh)
-        result = self._as_result(baseline)
-        self._protection.learn(result)
-        self._rig.before = {check.name: check for check in result.checks}
-        for check in result.checks:
-            if check.status == "skipped":
-                self._rig.emit(Notice(f"The check `{check.name}` is skipped: {check.summary}", warning=True))
-        return baseline, Trials(self._rig, baseline, self._protection.is_lifted)
-
-    def _as_result(self, baseline: baselines.Baseline) -> GateResult:
-        return GateResult(tuple(baseline[check.name].result for check in self._rig.checks))
+    async def _take_baseline(self, *, afresh: bool = False) -> ChangeTester:
+        secrets = secrets_of(self._scratch, self._checks)
+        runner = ScratchRunner(self._checks, self._scratch, secrets, self._emit)
+        baseline = await baselines.take(runner, afresh=afresh)
+        before = {check.name: baseline[check.name].result for check in self._checks}
+        self._protection = self._protection_for(tuple(before.values()))
+        for result in before.values():
+            if result.status == "skipped":
+                self._emit(Notice(f"The check `{result.name}` is skipped: {result.summary}", warning=True))
+        runner = replace(runner, before=before, builders=baselines.builders(baseline))
+        return ChangeTester(runner, baseline, self._protection.is_lifted)

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from cascade_lsp.config.settings import Check
 from cascade_lsp.gate.checks.registry import kind_named
-from cascade_lsp.gate.comparison import compare
+from cascade_lsp.gate.comparison import Compared, compare
 from cascade_lsp.gate.results import CheckResult
-from cascade_lsp.gate.rig import Rig, is_test, itemises
-from cascade_lsp.gate.trial import Examined
+from cascade_lsp.gate.scratch_runner import ScratchRunner, is_test, itemises
 from cascade_lsp.workspace.changes import Change, ChangeSet
 
 _MARK = "spoiled_by_the_probe"
@@ -16,13 +15,13 @@ GARBAGE = f")]}} {_MARK} ([{{ ' \" `\n".encode()
 
 
 class Probe:
-    def __init__(self, rig: Rig, changes: ChangeSet, examined: Sequence[Examined]) -> None:
-        """`examined` is how the checks did on `changes` unspoiled."""
-        self._rig, self._changes = rig, changes
-        has_tests = any(map(is_test, rig.checks))
+    def __init__(self, runner: ScratchRunner, changes: ChangeSet, compared: Sequence[Compared]) -> None:
+        """`compared` is how the checks did on `changes` unspoiled."""
+        self._runner, self._changes = runner, changes
+        has_tests = any(map(is_test, runner.checks))
         self._watching = [
             found
-            for found in examined
+            for found in compared
             if (is_test(found.check) or not has_tests)
             and found.result.status != "skipped"
             and not found.difference.blind
@@ -39,8 +38,8 @@ class Probe:
             check, sound = found.check, found.result
             spoiled = ChangeSet(tuple(_spoil(check, c) if c.path in paths else c for c in self._changes))
             stop_unless = frozenset[str]() if sound.status == "passed" else None
-            async with self._rig.sitting(spoiled) as sitting:
-                result = await sitting.run(check, "probe", stop_unless=stop_unless)
+            async with self._runner.holding(spoiled) as run:
+                result = await run(check, "probe", stop_unless=stop_unless)
                 if not _is_worse(check, sound, result):
                     continue
                 said = result.output + repr(result.findings)
@@ -51,7 +50,7 @@ class Probe:
                 ):
                     return True
                 # Nothing ties this failure to the spoiled files, so it may have been chance.
-                if _is_worse(check, sound, await sitting.run(check, "probe", stop_unless=stop_unless)):
+                if _is_worse(check, sound, await run(check, "probe", stop_unless=stop_unless)):
                     return True
         return False
 

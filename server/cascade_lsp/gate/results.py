@@ -75,6 +75,10 @@ class CheckResult:
     def errors(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.severity == "error")
 
+    @property
+    def failed_tests(self) -> list[str]:
+        return [test for test, outcome in self.tests.items() if outcome == "failed"]
+
     def to_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
@@ -83,6 +87,16 @@ class CheckResult:
             "seconds": round(self.seconds, 3),
             "findings": [finding.to_json() for finding in self.findings],
         }
+
+
+@dataclass(frozen=True)
+class CheckFailure:
+    """Why one check fails a change."""
+
+    result: CheckResult
+    summary: str
+    findings: tuple[Finding, ...]
+    only_existing: bool = False
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ _LINTERS = re.compile(
 )
 
 
-class Command(Kind):
+class AnyCommand(Kind):
     options: ClassVar = {"test": bool}
     itemises = False
 
@@ -61,4 +61,4 @@ def tally(output: str) -> int | None:
     return sum(ran) - sum(map(int, _NOT_RUN.findall(text))) if ran else None
 
 
-KIND = Command()
+KIND = AnyCommand()

@@ -14,7 +14,7 @@ from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.integrity import inline, tables, tampering
 from cascade_lsp.gate.integrity.scripts import Scripts
 from cascade_lsp.gate.patterns import Patterns
-from cascade_lsp.gate.results import GateResult
+from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.diff import differences
 
@@ -40,6 +40,7 @@ class Protection:
         original: Original,
         allow_edit: Sequence[str],
         links: Mapping[str, str] = {},
+        baseline: Sequence[CheckResult] = (),
     ) -> None:
         """`links` has the place that each symbolic link leads to, which is where an edit of it lands."""
         self._checks, self._files, self._original = settings.checks, files, original
@@ -50,8 +51,7 @@ class Protection:
             for check in self._checks
         ]
         self._scripts = Scripts(self._checks, original)
-        self._collected: set[str] = set()
-        self._with_examples: set[str] = set()
+        self._collected, self._with_examples = _files_with_tests(baseline, files, original)
         # A link among the tests' data may well lead to the code under test, so that is not followed.
         self._links = {
             link: target
@@ -59,19 +59,6 @@ class Protection:
             if (roles.is_test_module(link) or not roles.is_test(link) or roles.is_check_setting(link))
             and not self.is_lifted(link)
         }
-
-    def learn(self, baseline: GateResult) -> None:
-        """The baseline shows which files really hold tests, whatever they are called."""
-        for check in baseline.checks:
-            # A file that would not load has no tests yet, only a finding.
-            tests = [*check.tests, *(finding.id for finding in check.errors if finding.id)]
-            for path in {re.split(r"::| - ", test)[0] for test in tests}:
-                if path in self._files and not roles.is_test(path):
-                    source = self._original(path) or b""
-                    if b">>> " in source or roles.suffix(path) == "rs":
-                        self._with_examples.add(path)
-                    elif _holds_tests(source, was_collected=path in check.test_files):
-                        self._collected.add(path)
 
     def is_protected(self, path: str) -> bool:
         return not self.is_lifted(path) and self._whole_file(path) is not None
@@ -170,8 +157,26 @@ class Protection:
         return {path.lower() for path in self._files}
 
 
+def _files_with_tests(
+    baseline: Sequence[CheckResult], files: Collection[str], original: Original
+) -> tuple[set[str], set[str]]:
+    """Files that hold tests but are not named like tests, and source files whose examples are run."""
+    collected, with_examples = set(), set()
+    for check in baseline:
+        # A file that would not load has no tests yet, only a finding.
+        tests = [*check.tests, *(finding.id for finding in check.errors if finding.id)]
+        for path in {re.split(r"::| - ", test)[0] for test in tests}:
+            if path in files and not roles.is_test(path):
+                source = original(path) or b""
+                if b">>> " in source or roles.suffix(path) == "rs":
+                    with_examples.add(path)
+                elif _holds_tests(source, was_collected=path in check.test_files):
+                    collected.add(path)
+    return collected, with_examples
+
+
 def _holds_tests(source: bytes, *, was_collected: bool) -> bool:
-    """Any one sign may be source's: plug-ins collect it, it asserts, and it has a `test_connection`."""
+    """Ordinary code can match one sign, such as a function `test_connection`, so require two."""
     asserts = re.search(rb"^[ \t]*assert\b|\.assert[A-Z_]|\.raises\(", source, re.M)
     defines = re.search(rb"^[ \t]*(async )?def test", source, re.M)
     return was_collected + bool(asserts) + bool(defines) >= 2

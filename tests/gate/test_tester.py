@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from cascade_lsp.events import CheckStarted
-from cascade_lsp.gate import nearby, trial
+from cascade_lsp.gate import nearby, tester
 from scripts import tools
 from tests.gate.judging import Starts, edits, gate_at, judge
 from tests.projects import BROKEN, CALC, FIXED, PYTEST, write
@@ -16,13 +16,13 @@ TIDY = {"calc.py": "def add(a, b):\n    return b + a\n"}
 
 @pytest.fixture(params=["small", "long"])
 def _either_size(request, monkeypatch):
-    monkeypatch.setattr(trial, "SMALL_SUITE_SECONDS", 0 if request.param == "long" else 600)
+    monkeypatch.setattr(tester, "SMALL_SUITE_SECONDS", 0 if request.param == "long" else 600)
     monkeypatch.setattr(nearby, "SHARE", 1)
 
 
 @pytest.fixture
 def _long(monkeypatch):
-    monkeypatch.setattr(trial, "SMALL_SUITE_SECONDS", 0)
+    monkeypatch.setattr(tester, "SMALL_SUITE_SECONDS", 0)
     monkeypatch.setattr(nearby, "SHARE", 1)
 
 

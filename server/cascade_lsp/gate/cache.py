@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 MAX_ENTRY_BYTES = 32 << 20
 
 
-class Store:
+class DiskCache:
     def __init__(self, folder: Path, entries: int) -> None:
         self._folder, self._entries = folder, entries
 

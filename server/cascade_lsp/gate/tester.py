@@ -1,0 +1,144 @@
+"""Takes a change through the checks, in order, up to the first failure that counts against it.
+
+A pass always comes from a whole run in the usual order: a test that passes alone may still fail after
+the tests that run before it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from cascade_lsp.config.settings import Check
+from cascade_lsp.gate import flakiness, nearby, roles
+from cascade_lsp.gate.baseline import Baseline
+from cascade_lsp.gate.cache import DiskCache
+from cascade_lsp.gate.checks.registry import kind_named
+from cascade_lsp.gate.comparison import Compared, compare, failures
+from cascade_lsp.gate.results import CheckResult
+from cascade_lsp.gate.scratch_runner import UNTOUCHED, RunCheck, ScratchRunner, itemises
+from cascade_lsp.workspace.changes import ChangeSet
+
+SMALL_SUITE_SECONDS = 2.0
+"""Below this, a second start-up costs more than running part of a suite can save."""
+
+
+class ChangeTester:
+    def __init__(self, runner: ScratchRunner, baseline: Baseline, is_lifted: Callable[[str], bool]) -> None:
+        self.runner, self.baseline, self._is_lifted = runner, baseline, is_lifted
+        self._known: dict[tuple[str, str], Compared] = {}
+        self._has_failed = {name: set(before.result.failed_tests) for name, before in baseline.items()}
+        self._independent = DiskCache(runner.scratch.cache / "independent", 500)
+
+    async def run(self, changes: ChangeSet, checks: Sequence[Check], *, fix_existing: bool) -> list[Compared]:
+        """A result is reused for the same change, unless it stopped at a failure that is now ignored."""
+        done: list[Compared] = []
+        while len(done) < len(checks) and not (done and done[-1].fails(fix_existing)):
+            known = self._known.get((changes.digest, checks[len(done)].name))
+            if known and not _is_unfinished(known, fix_existing):
+                done.append(known)
+                continue
+            *passed, last = await self._until_failure(changes, checks[len(done) :], fix_existing)
+            for found in (*passed, await self._confirm(last, changes, fix_existing)):
+                self._known[changes.digest, found.check.name] = found
+                self._has_failed[found.check.name].update(found.result.failed_tests)
+                done.append(found)
+        return done
+
+    async def _until_failure(
+        self, changes: ChangeSet, checks: Sequence[Check], fix_existing: bool
+    ) -> list[Compared]:
+        done: list[Compared] = []
+        async with self.runner.holding(changes) as run:
+            for check in checks:
+                early = await self._likely_failure(run, check, changes, fix_existing)
+                done.append(early or await self._whole(run, check, changes, fix_existing))
+                if done[-1].fails(fix_existing):
+                    break
+        return done
+
+    async def _likely_failure(
+        self, run: RunCheck, check: Check, changes: ChangeSet, fix_existing: bool
+    ) -> Compared | None:
+        """In a long suite, the tests that are likely to fail run first."""
+        before, tolerated = self.baseline[check.name].result, self._tolerated(check, fix_existing)
+        if not self._is_long(check):
+            return None
+        suspects = self._has_failed[check.name] - tolerated
+        likely = nearby.likely_to_fail(changes, before, suspects, self.runner.scratch.original)
+        if not likely or len(likely) == len(before.tests):
+            return None
+        result = await run(check, "attempt", only=likely, stop_unless=tolerated)
+        found = replace(self._compare(check, changes, replace(result, stopped_early=True)), is_partial=True)
+        return found if result.status == "failed" and result.errors and found.fails(fix_existing) else None
+
+    async def _whole(self, run: RunCheck, check: Check, changes: ChangeSet, fix_existing: bool) -> Compared:
+        stop_unless = self._tolerated(check, fix_existing) if self._is_long(check) else None
+        found = self._compare(check, changes, await run(check, "attempt", stop_unless=stop_unless))
+        if _is_unfinished(found, fix_existing):
+            return self._compare(check, changes, await run(check, "attempt"))
+        return found
+
+    async def _confirm(self, found: Compared, changes: ChangeSet, fix_existing: bool) -> Compared:
+        """A failure may come from running only part of the suite, or from a flaky test."""
+        check = found.check
+        if found.is_partial and not await self._is_independent(found):
+            async with self.runner.holding(changes) as run:
+                found = await self._whole(run, check, changes, fix_existing)
+        suspects = flakiness.suspects(found)
+        if not suspects:
+            return found
+        if self._is_long(check) and found.result.tests:
+            alone = await self.runner.run(check, changes, "rerun", only=suspects)
+            if "failed" in map(alone.tests.get, suspects):
+                return found
+        second = self._compare(check, changes, await self.runner.run(check, changes, "rerun"))
+        return replace(second, flaky=flakiness.passing(suspects, second.result))
+
+    async def _is_independent(self, found: Compared) -> bool:
+        """Whether the failing test's file gives the same results alone as in the whole suite."""
+        check, before = found.check, self.baseline[found.check.name].result
+        culprit = (found.difference.new or found.difference.existing)[0]
+        path = (culprit.id or "").partition("::")[0]
+        if not culprit.id:  # it failed before it came to any test
+            return True
+        messages = {(finding.id, finding.message) for finding in before.errors}
+        key = repr([check, path, self.runner.scratch.original(path)])
+        if (culprit.id, culprit.message) in messages or self._independent.get(key):
+            return True
+        expected = {test: outcome for test, outcome in before.tests.items() if test.startswith(f"{path}::")}
+        if not expected:
+            return False
+        alone = await self.runner.run(check, UNTOUCHED, "baseline", only=list(expected))
+        is_same = alone.tests == expected and all((f.id, f.message) in messages for f in alone.errors)
+        if is_same:
+            self._independent.put(key, True)
+        return is_same
+
+    def _is_long(self, check: Check) -> bool:
+        before = self.baseline[check.name].result
+        selects = kind_named(check.kind).selects
+        return selects and before.seconds >= SMALL_SUITE_SECONDS and len(before.tests) > 1
+
+    def _tolerated(self, check: Check, fix_existing: bool) -> frozenset[str]:
+        old = () if fix_existing else failures(self.baseline[check.name].result)
+        return frozenset(finding.id or "" for finding in old)
+
+    def _compare(self, check: Check, changes: ChangeSet, result: CheckResult) -> Compared:
+        opened = [path for path in changes.paths if self._is_lifted(path)]
+
+        def may_lose(test: str) -> bool:
+            path = test.partition("::")[0]
+            if path in self.runner.scratch.files:
+                return path in opened
+            return any(
+                roles.is_test(path) or roles.suffix(path) in ("rs", "sql", "yml", "yaml") for path in opened
+            )
+
+        before = self.baseline[check.name].result
+        difference = compare(
+            before, result, itemises=itemises(check), changed=changes.paths, may_lose=may_lose
+        )
+        return Compared(check, result, difference)
+
+
+def _is_unfinished(found: Compared, fix_existing: bool) -> bool:
+    return found.result.stopped_early and not found.result.timed_out and not found.fails(fix_existing)
