@@ -29,7 +29,7 @@ def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
 
 
 def readings(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[list[Hunk]]:
-    """The diffs that put each edit as early and as late as it can be. Several, if repeated lines allow it."""
+    """The diffs that put each edit as late and as early as it can be. The first is the most usual one."""
     unique = _unique(old) & _unique(new)
 
     def certain(a: Sequence[Hashable], b: Sequence[Hashable]) -> int:
@@ -39,14 +39,24 @@ def readings(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[list[Hunk
     head = certain(old, new)
     tail = certain(old[head:][::-1], new[head:][::-1])
     a, b = old[head : len(old) - tail], new[head : len(new) - tail]
+
+    def mirrored(pairs: _Pairs) -> _Pairs:
+        return [(len(a) - 1 - i, len(b) - 1 - j) for i, j in reversed(pairs)]
+
+    def swapped(pairs: _Pairs) -> _Pairs:
+        return [(j, i) for i, j in pairs]
+
     found = []
-    for forward, backward in (
-        (_matches(a, b), _matches(a[::-1], b[::-1])),
-        ([(i, j) for j, i in _matches(b, a)], [(i, j) for j, i in _matches(b[::-1], a[::-1])]),
+    for pairs in (
+        _matches(a, b),
+        mirrored(_matches(a[::-1], b[::-1])),
+        swapped(_matches(b, a)),
+        mirrored(swapped(_matches(b[::-1], a[::-1]))),
+        # Among look-alike functions, the shortest diff may keep the bodies and exchange the names.
+        _matches(a, b, anchored=True),
     ):
-        for pairs in (forward, [(len(a) - 1 - i, len(b) - 1 - j) for i, j in reversed(backward)]):
-            if (hunks := _hunks(pairs, len(a), len(b), head)) not in found:
-                found.append(hunks)
+        if (hunks := _hunks(pairs, len(a), len(b), head)) not in found:
+            found.append(hunks)
     return found
 
 
@@ -77,7 +87,7 @@ def _hunks(pairs: _Pairs, old_size: int, new_size: int, offset: int) -> list[Hun
     return hunks
 
 
-def _matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> _Pairs:
+def _matches(old: Sequence[Hashable], new: Sequence[Hashable], *, anchored: bool = False) -> _Pairs:
     # Lines become numbers, since rapidfuzz would compare their hashes. One that a side lacks is left out.
     numbers = {line: n for n, line in enumerate(set(old).intersection(new), 2)}
     in_old, in_new = ([n for n, line in enumerate(side) if line in numbers] for side in (old, new))
@@ -86,7 +96,7 @@ def _matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> _Pairs:
         return list(zip(in_old, in_new, strict=True))
     pairs: _Pairs = []
     i = j = 0
-    for x, y in (*(_anchors(a, b) if max(len(a), len(b)) > _WINDOW else ()), (len(a), len(b))):
+    for x, y in (*(_anchors(a, b) if anchored or max(len(a), len(b)) > _WINDOW else ()), (len(a), len(b))):
         pairs += [(i + p, j + q) for p, q in _by_windows(a[i:x], b[j:y])]
         pairs.append((x, y))
         i, j = x + 1, y + 1
@@ -112,6 +122,8 @@ def _anchors(a: list[int], b: list[int]) -> _Pairs:
 
 
 def _by_windows(a: list[int], b: list[int]) -> Iterator[tuple[int, int]]:
+    if not a or not b:
+        return
     from rapidfuzz.distance import LCSseq
 
     i = j = 0

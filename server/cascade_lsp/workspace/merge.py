@@ -85,23 +85,31 @@ def _merge_lines(base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> l
     """Among repeated lines, an edit can be read in several places. Every reading must give one result."""
     if ours == theirs or base in (ours, theirs):
         return _pick(base, ours, theirs)
-    results = (_combined(base, *pair) for pair in product(_edits(base, ours), _edits(base, theirs)))
+    our_readings, their_readings = _edits(base, ours), _edits(base, theirs)
+    _check_neighbours(sorted({*our_readings[0], *their_readings[0]}))
+    results = (_combined(base, sorted({*a, *b})) for a, b in product(our_readings, their_readings))
     merged = next(results)
     if any(other != merged for other in results):
         raise Collision
     return merged
 
 
-def _combined(base: list[bytes], ours: list[_Edit], theirs: list[_Edit]) -> list[bytes]:
-    """Unlike git's merge, this accepts edits to neighbouring lines."""
-    edits = sorted({*ours, *theirs})
-    for (start, end, lines), (next_start, next_end, next_lines) in pairwise(edits):
-        if next_start > end:
+def _check_neighbours(edits: list[_Edit]) -> None:
+    """Unlike git, we merge edits to neighbouring lines, unless one may belong to the other."""
+    for first, second in pairwise(edits):
+        if first[1] != second[0]:
             continue
-        inserts, next_inserts = start == end, next_start == next_end
-        # What is added at the edge of a deleted block may well belong to it.
-        stranded = (inserts and not next_lines) or (next_inserts and not lines)
-        if next_start < end or (inserts and next_inserts) or stranded or set(lines) & set(next_lines):
+        if set(first[2]) & set(second[2]):
+            raise Collision  # Both may have added the same thing.
+        for (start, end, _), (other_start, other_end, lines) in ((first, second), (second, first)):
+            # Lines added at the edge of a block that was deleted or resized may belong inside it.
+            if start == end and len(lines) != other_end - other_start:
+                raise Collision
+
+
+def _combined(base: list[bytes], edits: list[_Edit]) -> list[bytes]:
+    for (start, end, _), (next_start, next_end, _) in pairwise(edits):
+        if next_start < end or start == next_end:  # They overlap, or both add lines at one place.
             raise Collision
     merged: list[bytes] = []
     done = 0
