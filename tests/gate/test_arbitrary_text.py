@@ -13,7 +13,7 @@ from cascade_lsp.gate.checks import command, junit, pytest
 from cascade_lsp.gate.checks.job import Broken, Job
 from cascade_lsp.gate.integrity import inline, loopholes
 from cascade_lsp.gate.integrity.protection import Protection
-from cascade_lsp.gate.secrets import Secrets
+from cascade_lsp.redaction.output import Secrets
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.process import Completed
 from cascade_lsp.workspace.site import Site
@@ -87,5 +87,5 @@ def test_any_edit_under_any_command_gets_an_answer(path, before, after, run):
 
 @given(TEXT, st.text("abcdefXYZ0123456789-_/+", min_size=8, max_size=60))
 def test_a_value_of_a_private_file_is_hidden_wherever_it_stands(text, value):
-    secrets = Secrets({".env": f"NAME={value}\n".encode(), "id_rsa": text.encode()})
+    secrets = Secrets.of_files({".env": f"NAME={value}\n".encode(), "id_rsa": text.encode()})
     assert value not in secrets.hide(f"{text} {value} {text}")

@@ -62,7 +62,9 @@ COMMON = Common()
 
 class _PlainFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return terminal.plain(super().format(record))
+        from cascade_lsp.redaction import hide
+
+        return hide(terminal.plain(super().format(record)))
 
 
 def until_done(work: Coroutine[Any, Any, T]) -> T:

@@ -11,7 +11,7 @@ from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.gate import baseline as baselines
 from cascade_lsp.gate.integrity.protection import Objection, Protection
 from cascade_lsp.gate.results import CheckResult, GateResult, Target, Verdict
-from cascade_lsp.gate.scratch_runner import ScratchRunner, secrets_of
+from cascade_lsp.gate.scratch_runner import ScratchRunner
 from cascade_lsp.gate.tester import ChangeTester
 from cascade_lsp.gate.verdict import decide, refused
 from cascade_lsp.workspace.changes import Change, ChangeSet
@@ -106,7 +106,7 @@ class Gate:
         return await asyncio.shield(self._taking)
 
     async def _take_baseline(self, *, afresh: bool = False) -> ChangeTester:
-        secrets = secrets_of(self._scratch, self._checks)
+        secrets = self._scratch.secrets.with_variables(check.env for check in self._checks)
         runner = ScratchRunner(self._checks, self._scratch, secrets, self._emit)
         baseline = await baselines.take(runner, afresh=afresh)
         before = {check.name: baseline[check.name].result for check in self._checks}

@@ -6,7 +6,6 @@ import logging
 import re
 import time
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath, PureWindowsPath
 
@@ -16,8 +15,10 @@ from cascade_lsp.events import CheckEnded, CheckStarted, Emit, ignore
 from cascade_lsp.gate.checks.job import Broken, CannotRun, Job, TimedOut
 from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.patterns import Patterns
+from cascade_lsp.gate.quoting import quoted
 from cascade_lsp.gate.results import CheckResult, GateResult
-from cascade_lsp.gate.secrets import Secrets
+from cascade_lsp.redaction.output import Secrets
+from cascade_lsp.workspace.secrets import gather
 from cascade_lsp.workspace.site import Site
 
 log = logging.getLogger(__name__)
@@ -51,16 +52,7 @@ async def check_site(
     fail_fast: bool = True,
 ) -> GateResult:
     """In order. With `saved`, a kind may check just what those files touch."""
-    private = {}
-    for file in (
-        file
-        for check in checks
-        for folder in {".", check.cwd}
-        for file in (site.files / folder).glob(".env*")
-    ):
-        with suppress(OSError):
-            private[file.relative_to(site.files).as_posix()] = file.read_bytes() if file.is_file() else b""
-    secrets = Secrets(private, [check.env for check in checks])
+    secrets = gather(site.files, [check.cwd for check in checks]).with_variables(c.env for c in checks)
     changed = None if saved is None else tuple(sorted(saved))
     results: list[CheckResult] = []
     for check in checks:
@@ -83,7 +75,7 @@ async def run_check(job: Job, secrets: Secrets, emit: Emit = ignore) -> CheckRes
         result = replace(result, fingerprint=_fingerprint(job))
     status = job.ran[-1].status if job.ran else None
     result = replace(result, seconds=time.monotonic() - job.started, exit_status=status)
-    result = secrets.hide_in(result, (job.site.files, job.site.workspace))
+    result = quoted(result, secrets, (job.site.files, job.site.workspace))
     emit(CheckEnded(check.name, job.stage, result.status, result.summary, result.seconds))
     return result
 

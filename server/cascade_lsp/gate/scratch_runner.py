@@ -11,7 +11,7 @@ from cascade_lsp.gate.checks.job import Job
 from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.gate.runner import run_check
-from cascade_lsp.gate.secrets import Secrets
+from cascade_lsp.redaction.output import Secrets
 from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
 
@@ -24,11 +24,6 @@ def is_test(check: Check) -> bool:
 
 def itemises(check: Check) -> bool:
     return kind_named(check.kind).itemises
-
-
-def secrets_of(scratch: Scratch, checks: Sequence[Check]) -> Secrets:
-    private = {path: scratch.original(path) or b"" for path in scratch.private_files}
-    return Secrets(private, [check.env for check in checks])
 
 
 class RunCheck(Protocol):

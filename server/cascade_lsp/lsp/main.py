@@ -14,13 +14,20 @@ from pygls.exceptions import JsonRpcException
 from pygls.io_ import StdinAsyncReader, StdoutWriter, run_async
 
 from cascade_lsp.lsp.server import Server
+from cascade_lsp.redaction import hide
+
+
+class _HidingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return hide(super().format(record))
 
 
 def serve() -> None:
     """Speaks the protocol on standard input and output, then ends the process."""
     log = logging.StreamHandler()
     log.addFilter(_is_news)
-    logging.basicConfig(format="%(levelname)s %(name)s: %(message)s", handlers=[log])
+    log.setFormatter(_HidingFormatter("%(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(handlers=[log])
     asyncio.run(_serve(*_take_streams()))
 
 

@@ -55,7 +55,7 @@ _VALUE = re.compile(
 )
 _REST_OF_LINE = re.compile(r"(?:[^\s]|[ \t]{1,8}+(?![#;\s]|$)){1,8000}+")
 _BARE_PART = re.compile(r"[^&;,)}\]]*+")
-_STARTS_LINE = re.compile(r"(?:^|\n)[ \t#-]*+(?:E +|export |ENV |set )?$")
+_STARTS_LINE = re.compile(r"(?:^|\n)[ \t#+-]*+(?:E +|export |ENV |set )?$")
 _NAMES_A_SECRET = re.compile(r"pass|pwd|secret|token|key|auth|credential", re.I)
 _VARIABLE_OR_WORD = re.compile(r"[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)++|[A-Z][a-z]++|\w++(?:\.\w++){2,}+")
 
@@ -121,6 +121,7 @@ def _unquoted(text: str, match: re.Match[str], name_at: int, promised: Promise, 
         line = text[start : start + _length(_REST_OF_LINE, text, start)]
         is_variable = name.isupper() and start == match.start() + 1 and line == match["bare"]
         is_data = place is Place.DATA or (is_variable and not re.search(r"[(\[]|[,;)]$", line))
+        is_data = is_data or (promised is Promise.SURE and _is_lone_password(line))
         if is_data and line[0] not in "[{&*!|>#" and _is_secret(line, promised, Place.DATA):
             return start, start + len(line)
     value = text[start : start + _length(_BARE_PART, match["bare"])]
@@ -132,6 +133,12 @@ def _unquoted(text: str, match: re.Match[str], name_at: int, promised: Promise, 
     if (is_random(value) or is_packed) and _is_secret(value, promised, Place.ANYWHERE):
         return start, start + len(value)
     return None
+
+
+def _is_lone_password(line: str) -> bool:
+    """`hunter2`, as in YAML that was pasted or printed; not a type or a variable, such as `pass2`."""
+    is_word = re.fullmatch(r"[a-z][\w!@#$%^&*-]*+", line) and "_" not in line
+    return bool(is_word) and is_distinctive(line) and not _NAMES_A_SECRET.search(line)
 
 
 def _length(pattern: re.Pattern[str], text: str, start: int = 0) -> int:

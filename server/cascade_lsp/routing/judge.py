@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cascade_lsp.redaction.text import hidden_part
+
 RUBRIC = """\
 You watch a coding agent at work and decide whether a stronger model should take over.
 The next message is a JSON record of the work: the start of the agent's system prompt, its task, and its \
@@ -55,7 +57,7 @@ def transcript(
     It is JSON so that no text inside it can close the record or pose as another speaker.
     """
     record = {
-        "system_prompt_start": system[:SYSTEM_CHARS],
+        "system_prompt_start": hidden_part(system, 0, SYSTEM_CHARS),
         "task": cut(task, max(TASK_CHARS, chars)),
         "recent_messages": [{"role": role, "text": cut(text, chars)} for role, text in turns[-window:]],
     }
@@ -63,12 +65,17 @@ def transcript(
 
 
 def cut(text: str, chars: int) -> str:
-    """At most `chars` characters, from both ends: commands are at the start and verdicts at the end."""
+    """At most `chars` characters, from both ends: commands are at the start and verdicts at the end.
+
+    Secrets are hidden here, while the text around a cut can still show what they are.
+    """
     if len(text) <= chars:
-        return text
+        return hidden_part(text, 0, chars)
     mark = " [...] " if chars >= 20 else ""
     tail = (chars - len(mark)) // 2
-    return text[: chars - len(mark) - tail] + mark + text[len(text) - tail :]
+    return (
+        hidden_part(text, 0, chars - len(mark) - tail) + mark + hidden_part(text, len(text) - tail, len(text))
+    )
 
 
 def read(text: str) -> Vote | None:

@@ -15,6 +15,8 @@ from cascade_lsp.config.paths import cache_home
 from cascade_lsp.config.settings import WorkspaceSettings
 from cascade_lsp.errors import ConfigError, UsageError, WorkspaceError
 from cascade_lsp.events import Emit, Notice, ignore
+from cascade_lsp.redaction.known import MAX_FILE_BYTES
+from cascade_lsp.redaction.output import Secrets
 from cascade_lsp.workspace import dependencies, disk, environment, sandbox, slots
 from cascade_lsp.workspace.capture import differences
 from cascade_lsp.workspace.changes import ChangeSet
@@ -22,6 +24,7 @@ from cascade_lsp.workspace.globs import Globs
 from cascade_lsp.workspace.isolation import Isolated
 from cascade_lsp.workspace.private import holds_secrets
 from cascade_lsp.workspace.redirect import Redirected, place_of_copy
+from cascade_lsp.workspace.secrets import gather, settings_files
 from cascade_lsp.workspace.site import Site
 from cascade_lsp.workspace.snapshot import LINK, Entry, Snapshot
 from cascade_lsp.workspace.threads import off_loop
@@ -44,6 +47,8 @@ class Scratch:
         self._turn = asyncio.Lock()
         self._tree: Tree | None = None
         self._held: dict[str, bytes] = {}
+        self.secrets = self._gather_secrets()
+        """Gathered at once, so that they are known before a model reads anything."""
 
     @cached_property
     def digest(self) -> str:
@@ -87,6 +92,11 @@ class Scratch:
     def public_files(self) -> tuple[str, ...]:
         """In order. Every attempt starts from this list, so it is made once."""
         return tuple(sorted(path for path in self.files if path not in self.private_files))
+
+    def _gather_secrets(self) -> Secrets:
+        public = [path for path in settings_files(self.files) if self.size(path) <= MAX_FILE_BYTES]
+        files = {path: self.original(path) or b"" for path in (*self.private_files, *public)}
+        return gather(self.workspace, {path.rpartition("/")[0] for path in public}, files, self.is_private)
 
     def is_ignored(self, path: str) -> bool:
         return path not in self.files and self._view.snapshot.rules.ignores(path)

@@ -50,7 +50,7 @@ def related(
     editable = [path for path in draft.paths() if is_code(path) and not read_only(path)]
     homes: dict[str, list[Place]] = {}
     for path in editable:
-        for name, line in definitions.defined(_text(draft, path), names):
+        for name, line in _defined(draft, path, names):
             homes.setdefault(name, []).append((path, line))
     rare = sorted((n for n in homes if len(homes[n]) <= 3), key=lambda n: (n not in task, len(homes[n]), n))
     found = [place for name in [n for n in rare if n in code] or rare for place in homes[name]]
@@ -91,6 +91,14 @@ def _text(draft: Draft, path: str) -> str:
         return shown(draft.read(path).text)
     except Refused:
         return ""
+
+
+def _defined(draft: Draft, path: str, names: set[str]) -> Iterable[tuple[str, int]]:
+    """This reads every file and shows none of it, so no time is spent on hiding secrets."""
+    try:
+        return definitions.defined(draft.read(path).real_text, names)
+    except Refused:
+        return ()
 
 
 def _joined(draft: Draft, places: Sequence[Place]) -> str:

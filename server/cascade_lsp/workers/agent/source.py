@@ -1,10 +1,11 @@
-"""A file as a model sees it (plain text, `\\n` line ends), and the way back to its real bytes."""
+"""A file as a model sees it (plain text, `\\n` line ends, no secrets), and the way back to its real bytes."""
 
 import re
 from dataclasses import dataclass
 from functools import cached_property
 
 from cascade_lsp.errors import Refused
+from cascade_lsp.redaction.files import HiddenFile
 from cascade_lsp.workspace.text_form import in_form_of, plain
 
 MAX_FILE_BYTES = 4 << 20
@@ -22,20 +23,33 @@ class Source:
             raise Refused(f"{self.path} is binary, or is not in UTF-8")
 
     @cached_property
-    def text(self) -> str:
-        """Bytes that are not UTF-8 are kept as surrogates, so that an edit beside them keeps them."""
+    def _hidden(self) -> HiddenFile:
+        return HiddenFile(self.path, self.real_text)
+
+    @cached_property
+    def real_text(self) -> str:
+        """With its secrets. Never show it to a model, or tell a model whether its pattern matches."""
         return plain(self.content)
 
     @property
+    def text(self) -> str:
+        """Secrets are hidden. Bytes that are not UTF-8 are surrogates, so that an edit keeps them."""
+        return self._hidden.text
+
+    @property
     def is_utf8(self) -> bool:
-        return not re.search("[\udc80-\udcff]", self.text)
+        return not re.search("[\udc80-\udcff]", self.real_text)
 
     def rewritten(self, text: str) -> bytes:
-        """`text` in this file's own form: its BOM, its line ends, and its final newline or lack of one."""
+        """`text` in this file's own form: its secrets, BOM and line ends, and any final newline."""
         if self.text and text:
             ended = self.text.endswith("\n")
             text = text.removesuffix("\n") + ("\n" if ended else "")
-        return in_form_of(self.content, text)
+        return in_form_of(self.content, self._hidden.restored(text))
+
+    def check_move(self, to: str) -> None:
+        """A file's name decides what is hidden in it, so a new name must not bring a secret into view."""
+        self._hidden.check_still_hidden(Source(to, self.content).text, self.text)
 
 
 def shown(text: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from cascade_lsp.errors import Refused
 from cascade_lsp.models.messages import Tool, ToolCall
+from cascade_lsp.redaction import placeholders
 from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workers.assignment import Examiner
@@ -95,11 +96,14 @@ class Toolbox:
 
     async def run_command(self, command: str) -> str:
         scratch = self._draft.scratch
+        if placeholder := placeholders.TAGGED.search(command):
+            raise Refused(f"{placeholder[0]} stands for a secret, and only an edit to its file can keep it")
         async with scratch.holding(self._draft.changes) as site:
             done = await site.run(command, timeout=COMMAND_SECONDS)
             refused = self._draft.adopt(await scratch.capture())
         status = f"Stopped after {COMMAND_SECONDS} s" if done.status is None else f"Exit status {done.status}"
-        return "\n".join([f"{status}.", done.output, *(f"Undone: {reason}" for reason in refused)])
+        output = scratch.secrets.hide(done.output)
+        return "\n".join([f"{status}.", output, *(f"Undone: {reason}" for reason in refused)])
 
     def _under(self, folder: str) -> tuple[str, ...]:
         paths = self._draft.paths()
