@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from cascade_lsp.errors import ConfigError
-from cascade_lsp.models import link
+from cascade_lsp.models import client
 from tests.models.asking import ask, every_kind, notices, prepared, ref
 from tests.scripted.turns import Hang, Raw, Status
 
@@ -88,7 +88,7 @@ async def test_a_name_that_may_be_an_alias_is_tried_with_a_warning(server, answe
     ],
 )
 async def test_a_server_with_no_usable_list_is_still_called(server, monkeypatch, answer):
-    monkeypatch.setattr(link, "LOOKUP_SECONDS", 0.3)
+    monkeypatch.setattr(client, "LOOKUP_SECONDS", 0.3)
     server.page("/models", answer)
     assert (await ask(ref(server))).message.text == "done"
 
@@ -124,7 +124,7 @@ async def call(ref):
         await small.prepare()
         prices.cost(ref, (await small.complete("", [messages.Message("user", "Hi")])).usage)
 asyncio.run(call(layers.load(None).model("box/small")))
-print([name for name in ("rich", "click", "pygments", "genai_prices") if name in sys.modules])
+print([name for name in ("genai_prices", "aiohttp") if name in sys.modules])
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[]\n", "")

@@ -8,6 +8,7 @@ from cascade_lsp.config import layers
 from cascade_lsp.config.providers import ModelRef, Provider
 from cascade_lsp.models import catalog, prices
 from cascade_lsp.models.messages import Usage
+from tests.models.asking import prepared
 from tests.scripted.turns import Status
 
 MILLION = 1_000_000
@@ -26,8 +27,10 @@ def test_cached_tokens_cost_as_much_as_others_unless_priced(rates, usd):
 @pytest.mark.parametrize(
     ("model", "usd"),
     [
-        (at("http://127.0.0.1:8080/v1"), 0),
-        (at("http://[::1]:8080/v1"), 0),
+        (at("http://127.0.0.1:8080/v1"), None),
+        (at("http://[::1]:8080/v1"), None),
+        (ModelRef("llamacpp", "m", Provider(kind="openai", base_url="http://[::1]:8080/v1")), 0),
+        (ModelRef("lmstudio", "m", Provider(kind="openai", base_url="https://models.invalid/v1")), None),
         (at("http://gpu.invalid:11434", kind="ollama"), 0),
         (at("http://localhost:11434", "big:120b-cloud", kind="ollama"), None),
         (at("https://models.invalid/v1", "gpt-4o"), None),
@@ -63,6 +66,14 @@ def test_the_rate_for_long_prompts_applies_to_one_call_but_not_to_a_sum(monkeypa
     assert (prices.cost(model, usage), prices.cost(model, usage, one_call=True)) == (1, 3)
 
 
+@pytest.mark.parametrize(("owner", "usd"), [("llamacpp", 0), ("vllm", 0), ("openai", None), ("", None)])
+async def test_a_model_on_loopback_is_free_only_if_its_server_is_known_to_be_local(server, owner, usd):
+    server.page("/models", {"data": [{"id": "some-model", "owned_by": owner}]})
+    model = at(f"{server.url}/v1")
+    async with prepared(model):
+        assert prices.cost(model, Usage(MILLION, MILLION)) == usd
+
+
 async def test_the_offers_are_the_chat_models_of_providers_that_answer(server, monkeypatch):
     server.configure(served=["ollama", "openai", "anthropic"])
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test-123")
@@ -70,7 +81,7 @@ async def test_the_offers_are_the_chat_models_of_providers_that_answer(server, m
     server.script("gpt-4o")
     found = {offer.id: offer.to_json() for offer in await catalog.offers(layers.load(None))}
     assert list(found) == [
-        *("box/gpt-4o", "box/large", "box/small", "ollama/tiny"),
+        *("ollama/tiny", "box/gpt-4o", "box/large", "box/small"),
         *("openai/gpt-4o", "openai/large", "openai/small"),
     ]
     assert [found[name]["price"]["input"] for name in ("box/large", "ollama/tiny")] == [10, 0]

@@ -11,7 +11,7 @@ from cascade_lsp.config.providers import ModelRef, Provider
 from cascade_lsp.errors import ModelError
 from cascade_lsp.models import calls, discovery, replies
 from cascade_lsp.models.faults import Rejected, complaint, status_in_stream
-from cascade_lsp.models.framing import Framer, Garbage
+from cascade_lsp.models.framing import EventParser, NotJson
 from cascade_lsp.models.messages import Message
 from cascade_lsp.models.model import WIRES
 from cascade_lsp.models.reasoning import without_reasoning
@@ -77,8 +77,8 @@ def test_nothing_between_think_tags_survives(text):
 @given(st.lists(st.binary(max_size=9) | texts.map(lambda text: text.encode(errors="replace"))))
 def test_events_do_not_depend_on_where_the_bytes_were_split(chunks):
     def events(pieces):
-        framer, found = Framer(), []
-        with contextlib.suppress(Garbage):
+        framer, found = EventParser(), []
+        with contextlib.suppress(NotJson):
             for piece in pieces:
                 found.extend(framer.feed(piece))
             found.extend(framer.end())

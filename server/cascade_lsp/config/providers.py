@@ -37,6 +37,10 @@ class Price(Table):
     cache_read: float | None = Field(default=None, ge=0)
     cache_write: float | None = Field(default=None, ge=0)
 
+    @property
+    def is_free(self) -> bool:
+        return not (self.input or self.output or self.cache_read or self.cache_write)
+
 
 class ModelSettings(Table):
     edits: Annotated[Literal["tools", "text"], AnyCase] | None = None

@@ -25,9 +25,11 @@ Strings = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_
 
 
 class Route(Table):
-    mode: Annotated[Mode, AnyCase] = Field(default="cascade", description="Both lanes, or one alone.")
-    primary: Strings = Field(default=(), description="provider/name, or a list to take in turn.")
-    escalation: str | None = Field(default=None, description="provider/name of the model that takes over.")
+    mode: Annotated[Mode, AnyCase] = Field(default="cascade", description="Use both models, or only one.")
+    primary: Strings = Field(
+        default=(), description="The model that tries first, as provider/name, or a list of them."
+    )
+    escalation: str | None = Field(default=None, description="The model that takes over, as provider/name.")
     primary_attempts: int | None = Field(
         default=None, ge=1, le=20, description="Attempts before escalating: 1, or 3 when unattended."
     )
@@ -35,15 +37,21 @@ class Route(Table):
         default=2, ge=1, description="Passing attempts that must agree, where a check has compare = true."
     )
     adaptive: bool = Field(default=True, description="Let the routing memory skip the primary.")
-    wait_usd_per_hour: float = Field(default=30, ge=0, description="What the memory takes waiting to cost.")
+    wait_usd_per_hour: float = Field(
+        default=30, ge=0, description="The value of your waiting time, in USD an hour."
+    )
     confirm_escalation: bool = Field(default=False, description="Ask before using the escalation model.")
     judge: str | None = Field(default=None, description="A model that may end a stuck primary attempt.")
 
 
 class Limits(Table):
-    steps: int = Field(default=40, ge=1, description="Model calls an attempt.")
-    attempt_seconds: float = Field(default=900, gt=0, description="Time for one attempt, before its gate.")
-    cost_usd: float | None = Field(default=2.0, ge=0, description="Spending cap for one run.")
+    steps: int = Field(default=40, ge=1, description="The most model calls in one attempt.")
+    attempt_seconds: float = Field(
+        default=900, gt=0, description="Seconds for one attempt, not counting its final checks."
+    )
+    cost_usd: float | None = Field(
+        default=2.0, ge=0, description="The spending cap for one run, in USD. A project can only lower it."
+    )
 
 
 class WorkspaceSettings(Table):
@@ -51,7 +59,9 @@ class WorkspaceSettings(Table):
         default="auto", description="auto is sandbox where bubblewrap works, and copy elsewhere."
     )
     include: Strings = Field(default=(), description="Ignored files that the checks need.")
-    private: Strings = Field(default=(), description="Files never shown to a model, beyond the built-in.")
+    private: Strings = Field(
+        default=(), description="Files never shown to a model, added to the built-in list."
+    )
     keep: Strings = Field(default=(), description="Build output that stays in the copy between attempts.")
 
 
@@ -65,19 +75,23 @@ class Check(Table):
     env: dict[str, Annotated[str, BeforeValidator(_as_text, str | float | bool)]] = Field(
         default_factory=dict, description="Extra environment variables."
     )
-    paths: Strings = Field(default=(), description="Which saves start it. Default: all.")
+    paths: Strings = Field(default=(), description="Saving one of these files starts it. Default: any file.")
     on: Annotated[
         tuple[Annotated[Trigger, AnyCase], ...], BeforeValidator(_listed, Trigger | list[Trigger])
-    ] = Field(default=("save", "completion"), description="When it runs.")
+    ] = Field(
+        default=("save", "completion"), description="When it runs: on save, on a finished change, or both."
+    )
     timeout: float = Field(default=300, gt=0, description="Seconds before it is stopped and fails.")
     compare: bool = Field(default=False, description="Passing attempts must agree on its output.")
     report: str | None = Field(default=None, description="The file that a junit or sarif check writes.")
-    options: dict[str, Any] = Field(default_factory=dict, description="Settings particular to the kind.")
+    options: dict[str, Any] = Field(default_factory=dict, description="Settings for this kind of check.")
 
 
 class GateSettings(Table):
     on_save: bool = Field(default=True, description="Run the matching checks when a file is saved.")
-    protect: Strings = Field(default=(), description="Files that no model may change, beyond the built-in.")
+    protect: Strings = Field(
+        default=(), description="Files that no model may change, added to the built-in list."
+    )
     existing_failures: Annotated[ExistingFailures, AnyCase] = Field(
         default="ask", description="Whether failures from before the task must be fixed."
     )
@@ -98,7 +112,7 @@ class AgentSettings(Table):
 
 class ProjectFile(Table):
     route: Route = Field(default_factory=Route, description="Which models work, and in what order.")
-    limits: Limits = Field(default_factory=Limits, description="Bounds on steps, time and money.")
+    limits: Limits = Field(default_factory=Limits, description="Limits on steps, time and money.")
     workspace: WorkspaceSettings = Field(default_factory=WorkspaceSettings, description="The scratch copy.")
     gate: GateSettings = Field(default_factory=GateSettings, description="The checks that judge a change.")
 

@@ -181,13 +181,12 @@ class Call:
     @property
     def usage(self) -> Usage:
         usage = self.reply.usage
-        if usage and usage.input_tokens and self.reply.ended:
+        if usage.input_tokens and self.reply.ended:
             return usage
         written = sum(len(part.text) for part in self.reply.parts) // 4
-        if usage and usage.input_tokens:
+        if usage.input_tokens:
             return replace(usage, output_tokens=max(usage.output_tokens, written), estimated=True)
-        output = usage.output_tokens if usage and usage.output_tokens else written
-        return Usage(documents.estimated_tokens(self._sent), output, estimated=True)
+        return Usage(documents.estimated_tokens(self._sent), usage.output_tokens or written, estimated=True)
 
     @property
     def is_drained(self) -> bool:

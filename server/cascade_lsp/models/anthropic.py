@@ -4,20 +4,19 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from cascade_lsp.models.faults import Interrupted
+from cascade_lsp.models.endings import anthropic_stop, anthropic_usage
 from cascade_lsp.models.loose import at, count_at, list_at, text_at
-from cascade_lsp.models.messages import Message, Usage
-from cascade_lsp.models.wire import BLANK, Partial, PartialCall, Prompt
+from cascade_lsp.models.messages import Message
+from cascade_lsp.models.wire import BLANK, PartialCall, PartialReply, Prompt
 
 PATH = "/v1/messages"
 _CACHED = {"cache_control": {"type": "ephemeral"}}
-_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 Block = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class _Signed:
+class AnthropicReasoning:
     blocks: tuple[Block | None, ...]
     """A reply that had thinking, in its own order, which must be kept. None stands for the next call."""
 
@@ -57,7 +56,7 @@ def _blocks(message: Message, prompt: Prompt) -> list[Block]:
         {"type": "tool_use", "id": c.id, "name": c.name, "input": dict(c.arguments)} for c in message.calls
     ]
     signed = message.signed if "signature" not in prompt.refused else None
-    if isinstance(signed, _Signed) and signed.blocks.count(None) == len(calls):
+    if isinstance(signed, AnthropicReasoning) and signed.blocks.count(None) == len(calls):
         blocks = [block or calls.pop(0) for block in signed.blocks]
     else:
         blocks = [_text(message.text), *calls]
@@ -70,12 +69,11 @@ def _text(text: str) -> Block:
     return {"type": "text", "text": text}
 
 
-class _Reader:
+class AnthropicReader:
     def __init__(self) -> None:
-        self.partial = Partial()
+        self.partial = PartialReply()
         self._blocks: list[Block | PartialCall] = []
         self._open: dict[int, Block | PartialCall] = {}
-        self._counts = dict.fromkeys(_COUNTS, 0)
 
     def feed(self, event: Any) -> None:
         match text_at(event, "type"):
@@ -94,9 +92,11 @@ class _Reader:
                     self._start(index, block)
                 self._stop(text_at(event, "stop_reason"), at(event, "usage"))
 
-    def signed(self) -> _Signed | None:
+    def signed(self) -> AnthropicReasoning | None:
         blocks = tuple(block if isinstance(block, dict) else None for block in self._blocks)
-        return _Signed(blocks) if any(block and block["type"] != "text" for block in blocks) else None
+        return (
+            AnthropicReasoning(blocks) if any(block and block["type"] != "text" for block in blocks) else None
+        )
 
     def _start(self, index: int, given: Any) -> None:
         block: Block | PartialCall
@@ -130,18 +130,12 @@ class _Reader:
 
     def _stop(self, reason: str, usage: Any) -> None:
         self._count(usage)
-        if reason == "schema_enforcement_failed":
-            raise Interrupted("the server withdrew the reply")
-        self.partial.stopped |= bool(reason)
-        self.partial.cut_off |= reason in ("max_tokens", "model_context_window_exceeded")
-        self.partial.declined |= reason == "refusal"
+        if reason:
+            self.partial.stop(anthropic_stop(reason))
 
     def _count(self, usage: Any) -> None:
-        """Later counts are totals, not additions, and input_tokens leaves out what the cache covers."""
-        self._counts = {name: count_at(usage, name) or count for name, count in self._counts.items()}
-        fresh, written, read, stored = self._counts.values()
-        self.partial.usage = Usage(fresh + read + stored, written, read, stored)
+        self.partial.usage = anthropic_usage(usage, self.partial.usage)
 
 
-def reader() -> _Reader:
-    return _Reader()
+def reader() -> AnthropicReader:
+    return AnthropicReader()

@@ -9,9 +9,9 @@ from typing import Any
 from cascade_lsp.config.providers import ModelRef, Price, Provider
 from cascade_lsp.config.settings import Config
 from cascade_lsp.errors import ConfigError, ModelError
-from cascade_lsp.models import discovery, prices
+from cascade_lsp.models import discovery, local, prices
+from cascade_lsp.models.client import ProviderClient
 from cascade_lsp.models.faults import Rejected
-from cascade_lsp.models.link import Link
 from cascade_lsp.models.loose import at
 
 log = logging.getLogger(__name__)
@@ -41,16 +41,16 @@ async def offers(config: Config) -> list[Offer]:
 
 
 async def _offers_of(provider_name: str, provider: Provider) -> list[Offer]:
-    link = Link(provider)
+    client = ProviderClient(provider)
     try:
-        listed = await discovery.listing(link, provider.kind)
+        listed = await discovery.listing(client)
     except (ConfigError, ModelError) as error:
         log.info("%s lists no models: %s", provider_name, error)
         if not isinstance(error, Rejected) or error.is_about_the_key:
             return []
         listed = {}  # It is up, but keeps no list.
     finally:
-        await link.aclose()
+        await client.aclose()
     entries: dict[str, Any] = dict.fromkeys(provider.models)
     for name, entry in listed.items():
         if not _NOT_FOR_CHAT.search(name) and at(entry, "lifecycle") != "retired":
@@ -63,4 +63,4 @@ async def _offers_of(provider_name: str, provider: Provider) -> list[Offer]:
 
 def _offer(ref: ModelRef, entry: Any) -> Offer:
     stated = ref.settings.context_tokens or discovery.facts_in(entry).context_tokens
-    return Offer(ref.id, prices.price(ref), prices.is_local(ref), stated or prices.published_context(ref))
+    return Offer(ref.id, prices.price(ref), local.is_local(ref), stated or prices.published_context(ref))

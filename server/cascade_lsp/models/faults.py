@@ -11,15 +11,19 @@ from cascade_lsp.models.loose import at, text_at
 
 
 class ContextOverflow(ModelError):
-    """The server refused the prompt as too long. A shorter one may do."""
+    """The server refused the prompt as too long. A shorter one may work."""
 
 
 class NoTools(ModelError):
-    """The model cannot call tools. Text edits may do."""
+    """The model cannot call tools. Text edits may work."""
+
+
+class Unreachable(ModelError):
+    """No connection was made, so nothing was sent."""
 
 
 class Interrupted(ModelError):
-    """The connection broke before the reply was whole. Another try may do."""
+    """The connection broke before the reply was whole. Another try may work."""
 
 
 # No two servers agree on codes for these, so their words are all that there is to go by.
@@ -63,8 +67,8 @@ class Rejected(ModelError):
             return not re.search("scope|permission", self.said, re.I)
         return self.status in (400, 403) and bool(_BAD_KEY.search(self.said))
 
-    def knows_no(self, model: str) -> bool:
-        """Whether it says that there is no such model, as against no such page."""
+    def lacks_model(self, model: str) -> bool:
+        """Whether it says that the model does not exist, rather than the page."""
         is_named = model.lower() in self.said.lower() and f"/models/{model}" not in self.said
         return self.status in (400, 404) and is_named and bool(_NO_MODEL.search(self.said))
 
@@ -73,7 +77,7 @@ class Rejected(ModelError):
         return self.status in (429, 503, 529)
 
     @property
-    def may_pass(self) -> bool:
+    def is_temporary(self) -> bool:
         advice = self._headers.get("x-should-retry")
         if advice in ("true", "false"):
             return advice == "true"

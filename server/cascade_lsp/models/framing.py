@@ -16,11 +16,11 @@ MAX_STREAM_MIB = 64
 DONE = "[DONE]"
 
 
-class Garbage(Exception):
+class NotJson(Exception):
     """Holds text that is not JSON. It is the server's, so it must be cleaned before it is shown."""
 
 
-class Framer:
+class EventParser:
     def __init__(self) -> None:
         self._line = bytearray()
         self._unread = bytearray()
@@ -48,7 +48,7 @@ class Framer:
         if not line and self._unread:
             text, self._unread = self._unread.decode(errors="replace"), bytearray()
             if (event := parsed(text)) is None:
-                raise Garbage(text)
+                raise NotJson(text)
             yield event
         data = line.removeprefix(b"data:").lstrip()
         if data == DONE.encode():

@@ -43,6 +43,10 @@ class Usage:
     cache_write_tokens: int = 0
     estimated: bool = False
 
+    @property
+    def uncached_tokens(self) -> int:
+        return max(0, self.input_tokens - self.cache_read_tokens - self.cache_write_tokens)
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             self.input_tokens + other.input_tokens,

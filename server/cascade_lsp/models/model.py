@@ -4,23 +4,26 @@ import asyncio
 import contextlib
 import json
 import logging
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from cascade_lsp.config.providers import Kind, ModelRef
 from cascade_lsp.errors import ModelError
 from cascade_lsp.events import Activity, Emit, Notice, ignore
-from cascade_lsp.models import anthropic, discovery, ollama, openai, prices, replies
-from cascade_lsp.models.faults import ContextOverflow, Interrupted, NoTools, Rejected
-from cascade_lsp.models.link import Link
+from cascade_lsp.models import anthropic, discovery, ollama, openai, prices, replies, token_bounds
+from cascade_lsp.models.cap import Reservation, SpendingCap
+from cascade_lsp.models.client import ProviderClient
+from cascade_lsp.models.faults import ContextOverflow, Interrupted, NoTools, Rejected, Unreachable
 from cascade_lsp.models.messages import Message, Reply, Tool, Usage
-from cascade_lsp.models.quirks import Quirks, lower_output_limit
+from cascade_lsp.models.quirks import RefusedFields, lower_output_limit
 from cascade_lsp.models.retries import Retries
-from cascade_lsp.models.wire import Partial, Prompt, Reader, Wire
+from cascade_lsp.models.wire import PartialReply, Prompt, StreamReader, WireFormat
 
 log = logging.getLogger(__name__)
 
-WIRES: dict[Kind, Wire] = {"openai": openai, "anthropic": anthropic, "ollama": ollama}
+WIRES: dict[Kind, WireFormat] = {"openai": openai, "anthropic": anthropic, "ollama": ollama}
 ASSUMED_CONTEXT_TOKENS = 32768
 _USUAL_OUTPUT_TOKENS, _MOST_OUTPUT_TOKENS = 16384, 32000
 _ACTIVITY_SECONDS = 0.25
@@ -35,25 +38,30 @@ class Model:
     knows_context: bool
     """False if `context_tokens` is only assumed."""
 
-    def __init__(self, ref: ModelRef, emit: Emit = ignore) -> None:
+    def __init__(self, ref: ModelRef, emit: Emit = ignore, cap: SpendingCap | None = None) -> None:
+        self._cap, self._input_bound = cap or SpendingCap(), token_bounds.InputBound()
         self.ref, self._emit = ref, emit
-        self._link, self._wire, self._quirks = Link(ref.provider), WIRES[ref.provider.kind], Quirks(ref)
-        self._adopt(discovery.Facts())
+        self._client, self._wire, self._quirks = (
+            ProviderClient(ref.provider),
+            WIRES[ref.provider.kind],
+            RefusedFields(ref),
+        )
+        self._adopt(discovery.ModelFacts())
         self._to_announce: list[str] = []
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._link.aclose()
+        await self._client.aclose()
 
     async def prepare(self) -> None:
         """Learns the model's limits, spending nothing. Raises ConfigError for a wrong key or name.
 
         A server that is down is left for `complete` to report, so that the run can go on to the next lane.
         """
-        self._link.open()
-        facts = await discovery.discover(self._link, self.ref)
+        self._client.open()
+        facts = await discovery.discover(self._client, self.ref)
         self._adopt(facts)
         if not self.knows_context:
             self._adopt(facts, await asyncio.to_thread(prices.published_context, self.ref))
@@ -73,9 +81,10 @@ class Model:
         max_output_tokens: int | None = None,
         lost: Callable[[Usage], None] | None = None,
     ) -> Reply:
-        """Raises ModelError; its subclasses ContextOverflow and NoTools are ones that a caller can mend.
+        """Raises ModelError; its subclasses ContextOverflow and NoTools are ones that a caller can fix.
 
-        `lost` is told of each try that began to answer and gave no reply, for that is billed too.
+        Every try, retries included, stays under the spending cap; if it could not, CapReached is raised.
+        `lost` is told of each try that began to answer and gave no reply, because that is billed too.
         """
         if self._to_announce and max_output_tokens is None:  # A short question asks for no edits.
             self._emit(Notice(self._to_announce.pop()))
@@ -88,8 +97,12 @@ class Model:
             heat = None if "temperature" in refused else temperature
             prompt = Prompt(self.ref, system, messages, tools, heat, output, self.context_tokens, refused)
             body = self._wire.body(prompt)
+            reservation = await self._cap.reserve(self.ref, self._input_bound.of(prompt, body), output)
+            if reservation.output_tokens < output:
+                prompt = replace(prompt, output_tokens=reservation.output_tokens)
+                body = self._wire.body(prompt)
             try:
-                return await self._try(prompt, body, lost)
+                return await self._try(prompt, body, reservation, lost)
             except ModelError as error:
                 if isinstance(error, Rejected) and self._adapt(error, prompt, body):
                     continue
@@ -99,7 +112,7 @@ class Model:
                 )
             await asyncio.sleep(wait)
 
-    def _adopt(self, facts: discovery.Facts, published_context: int | None = None) -> None:
+    def _adopt(self, facts: discovery.ModelFacts, published_context: int | None = None) -> None:
         settings = self.ref.settings
         context = settings.context_tokens or facts.context_tokens or published_context
         self.knows_context, self.context_tokens = bool(context), context or ASSUMED_CONTEXT_TOKENS
@@ -112,7 +125,7 @@ class Model:
         return f"{self.ref.id} has no tools, so it will use text edits"
 
     def _adapt(self, rejection: Rejected, prompt: Prompt, body: dict[str, Any]) -> bool:
-        """Returns whether a changed request is worth sending at once, or raises what the caller must mend."""
+        """Returns whether a changed request is worth sending at once, or raises what the caller must fix."""
         if rejection.is_about_the_key:
             problem, hint = discovery.key_advice(self.ref, rejection)
             raise ModelError(problem, code="key_rejected", hint=hint) from None
@@ -121,8 +134,8 @@ class Model:
             self._emit(Notice(self._without_tools))
             raise NoTools(self._without_tools) from None
         if rejection.is_too_long:
-            mend = "shorten the task, or give the model a larger context"
-            raise ContextOverflow(f"the prompt does not fit the context ({rejection}); {mend}") from None
+            fix = "shorten the task, or give the model a larger context"
+            raise ContextOverflow(f"the prompt does not fit the context ({rejection}); {fix}") from None
         if lower := lower_output_limit(rejection, prompt.output_tokens):
             log.info("%s writes at most %d tokens", self.ref.id, lower)
             self.max_output_tokens = lower
@@ -131,21 +144,35 @@ class Model:
             log.info("%s refuses %s", self.ref.id, field)
         return bool(field)
 
-    async def _try(self, prompt: Prompt, body: dict[str, Any], lost: Callable[[Usage], None] | None) -> Reply:
-        reader = self._wire.reader()
+    async def _try(
+        self,
+        prompt: Prompt,
+        body: dict[str, Any],
+        reservation: Reservation,
+        lost: Callable[[Usage], None] | None,
+    ) -> Reply:
+        reader, began, billed = self._wire.reader(), time.monotonic(), Usage()
         try:
             await self._stream(reader, body)
-            return replies.finish(reader, prompt)
-        except (ModelError, asyncio.CancelledError):
-            if lost and (reader.partial.size or reader.partial.usage.input_tokens):
+            reply = replies.finish(reader, prompt)
+            billed = reply.usage
+            self._input_bound.learn(prompt, body, billed)
+            return reply
+        except (ModelError, asyncio.CancelledError) as error:
+            answered = reader.partial.size or reader.partial.usage.input_tokens
+            if answered or not isinstance(error, Rejected | Unreachable):
+                billed = token_bounds.unfinished(reader.partial, prompt, time.monotonic() - began)
+            if answered and lost:
                 lost(replies.usage(reader.partial, prompt))
             raise
+        finally:
+            self._cap.settle(reservation, billed)
 
-    async def _stream(self, reader: Reader, body: dict[str, Any]) -> None:
+    async def _stream(self, reader: StreamReader, body: dict[str, Any]) -> None:
         clock, patience = asyncio.get_running_loop().time, self.ref.provider.timeout
         partial, size, shown_at = reader.partial, 0, clock()
         try:
-            events = contextlib.aclosing(self._link.events(self._wire.PATH, body))
+            events = contextlib.aclosing(self._client.events(self._wire.PATH, body))
             async with asyncio.timeout(patience) as silence, events as stream:
                 async for event in stream:
                     if partial.closed:
@@ -168,9 +195,9 @@ class Model:
             if not partial.stopped:
                 raise
         if not partial.stopped:
-            raise Interrupted(f"{self._link.address} ended the stream before the reply was whole")
+            raise Interrupted(f"{self._client.address} ended the stream before the reply was whole")
 
 
-def _doing(partial: Partial) -> str:
+def _doing(partial: PartialReply) -> str:
     doing = "writing a tool call" if partial.calls else "writing" if partial.text else "thinking"
     return f"{doing}, about {partial.size // 4 + 1:,} tokens"

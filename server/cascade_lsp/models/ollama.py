@@ -5,7 +5,7 @@ from typing import Any
 
 from cascade_lsp.models.loose import at, count_at, list_at, text_at
 from cascade_lsp.models.messages import Message, Usage
-from cascade_lsp.models.wire import Partial, Prompt, function_of
+from cascade_lsp.models.wire import PartialReply, Prompt, function_of
 
 PATH = "/api/chat"
 
@@ -40,9 +40,9 @@ def _message(message: Message) -> dict[str, Any]:
     return sent
 
 
-class _Reader:
+class OllamaReader:
     def __init__(self) -> None:
-        self.partial = Partial()
+        self.partial = PartialReply()
 
     def feed(self, event: Any) -> None:
         message = at(event, "message")
@@ -60,5 +60,5 @@ class _Reader:
         return "".join(self.partial.reasoning) or None
 
 
-def reader() -> _Reader:
-    return _Reader()
+def reader() -> OllamaReader:
+    return OllamaReader()

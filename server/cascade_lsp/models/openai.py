@@ -4,17 +4,17 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from cascade_lsp.models.faults import Interrupted
+from cascade_lsp.models.endings import openai_stop, openai_usage
 from cascade_lsp.models.framing import DONE
 from cascade_lsp.models.loose import at, count_at, list_at, parsed, text_at
-from cascade_lsp.models.messages import Message, Usage
-from cascade_lsp.models.wire import BLANK, Partial, PartialCall, Prompt, function_of
+from cascade_lsp.models.messages import Message
+from cascade_lsp.models.wire import BLANK, PartialCall, PartialReply, Prompt, function_of
 
 PATH = "/chat/completions"
 
 
 @dataclass(frozen=True)
-class _Signed:
+class OpenAIReasoning:
     reasoning: str = ""
     details: list[dict[str, Any]] = field(default_factory=list)
     """OpenRouter's `reasoning_details`."""
@@ -45,7 +45,7 @@ def _message(message: Message, prompt: Prompt) -> dict[str, Any]:
     sent: dict[str, Any] = {"role": message.role, "content": message.text or ("" if message.calls else BLANK)}
     if message.answers:
         sent["tool_call_id"] = message.answers.id
-    signed = message.signed if isinstance(message.signed, _Signed) else _Signed()
+    signed = message.signed if isinstance(message.signed, OpenAIReasoning) else OpenAIReasoning()
     for place, call in enumerate(message.calls):
         function = {"name": call.name, "arguments": json.dumps(dict(call.arguments), ensure_ascii=False)}
         extra = {"extra_content": signed.extras[place]} if place in signed.extras else {}
@@ -66,9 +66,9 @@ def _mark_for_cache(message: dict[str, Any]) -> None:
         message["content"] = [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]
 
 
-class _Reader:
+class OpenAIReader:
     def __init__(self) -> None:
-        self.partial = Partial()
+        self.partial = PartialReply()
         self._latest: dict[int, int] = {}
         """For each index in the stream, the place of the last call that used it."""
         self._details: list[dict[str, Any]] = []
@@ -79,19 +79,15 @@ class _Reader:
         if event == DONE:
             self.partial.stopped = self.partial.closed = True
         if usage := at(event, "usage"):
-            self.partial.usage = _usage(usage)
+            self.partial.usage = openai_usage(usage)
         for choice in list_at(event, "choices")[:1]:
             self._read(at(choice, "delta") or at(choice, "message"))
-            reason = text_at(choice, "finish_reason").lower()
-            if reason == "error":
-                raise Interrupted("the server gave up in the middle of the reply")
-            self.partial.stopped |= bool(reason) or at(choice, "message") is not None
-            self.partial.cut_off |= reason in ("length", "max_tokens", "model_length")
-            self.partial.declined |= reason.startswith("content_filter")
+            if (reason := text_at(choice, "finish_reason")) or at(choice, "message") is not None:
+                self.partial.stop(openai_stop(reason))
 
-    def signed(self) -> _Signed:
+    def signed(self) -> OpenAIReasoning:
         reasoning = "".join(self.partial.reasoning) if self._wants_reasoning_back else ""
-        return _Signed(reasoning, self._details, self._extras)
+        return OpenAIReasoning(reasoning, self._details, self._extras)
 
     def _read(self, delta: Any) -> None:
         parts = [text_at(part, "text") for part in list_at(delta, "content")]
@@ -146,14 +142,5 @@ def _begins_another(call: PartialCall, call_id: str, name: str, arguments: str) 
     return may_be_whole and parsed(call.arguments) is not None
 
 
-def _usage(usage: Any) -> Usage:
-    sent = count_at(usage, "prompt_tokens")
-    # Google leaves reasoning out of completion_tokens, but bills it and has it in the total.
-    written = max(count_at(usage, "completion_tokens"), sent and count_at(usage, "total_tokens") - sent)
-    details = at(usage, "prompt_tokens_details")
-    read = count_at(details, "cached_tokens") or count_at(usage, "prompt_cache_hit_tokens")
-    return Usage(sent, written, read, count_at(details, "cache_write_tokens"))
-
-
-def reader() -> _Reader:
-    return _Reader()
+def reader() -> OpenAIReader:
+    return OpenAIReader()

@@ -1,10 +1,11 @@
-"""What tokens cost: the user's own figure, else nothing for a local model, else the published price."""
+"""What tokens cost: the user's own price, else zero for a local model, else the published price."""
 
 import functools
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from cascade_lsp.config.providers import ModelRef, Price
+from cascade_lsp.models.local import is_local
 from cascade_lsp.models.messages import Usage
 
 if TYPE_CHECKING:
@@ -12,15 +13,6 @@ if TYPE_CHECKING:
 
 # Our names for the hosted providers, and genai-prices' own.
 _HOSTED = {"anthropic": "anthropic", "openai": "openai", "openrouter": "openrouter", "gemini": "google"}
-
-
-def is_local(ref: ModelRef) -> bool:
-    """A hosted provider at a loopback address is a relay to it, and Ollama relays its cloud models."""
-    if ref.provider_name in _HOSTED:
-        return False
-    if ref.provider.kind == "ollama":
-        return not ref.name.endswith((":cloud", "-cloud")) and ref.provider.host != "ollama.com"
-    return ref.provider.is_loopback
 
 
 def price(ref: ModelRef, prompt_tokens: int = 0) -> Price | None:
@@ -42,11 +34,12 @@ def price(ref: ModelRef, prompt_tokens: int = 0) -> Price | None:
 def cost(ref: ModelRef, usage: Usage, *, one_call: bool = False) -> float | None:
     """In USD. The rate for long prompts can only be applied to `one_call`, not to a sum of calls."""
     rates = price(ref, usage.input_tokens if one_call else 0)
-    if rates is None:
-        return None
+    return None if rates is None else at_rates(rates, usage)
+
+
+def at_rates(rates: Price, usage: Usage) -> float:
     cached = ((usage.cache_read_tokens, rates.cache_read), (usage.cache_write_tokens, rates.cache_write))
-    fresh = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
-    total = fresh * rates.input + usage.output_tokens * rates.output
+    total = usage.uncached_tokens * rates.input + usage.output_tokens * rates.output
     return (total + sum(tokens * (rates.input if rate is None else rate) for tokens, rate in cached)) / 1e6
 
 

@@ -6,6 +6,7 @@ import re
 
 from cascade_lsp.config import paths
 from cascade_lsp.config.providers import ModelRef
+from cascade_lsp.config.storage import write_atomically
 from cascade_lsp.models.faults import Rejected
 
 _LIMITS = {"max_tokens", "max_completion_tokens"}
@@ -15,7 +16,7 @@ _FIELDS = re.compile(rf"\b({'|'.join(sorted(_LASTING))}|signature)\b")
 _OVER = re.compile(r"too (large|big|high)|at most|maximum|less than|exceed|range|between|<=|>", re.I)
 
 
-class Quirks:
+class RefusedFields:
     def __init__(self, ref: ModelRef) -> None:
         key = hashlib.sha256(f"{ref.provider.base_url} {ref.name}".encode(errors="replace")).hexdigest()
         self._file = paths.cache_home() / "models" / key[:16]
@@ -32,8 +33,7 @@ class Quirks:
             self._learned.add(field)
             self.refused = (self.refused - _LIMITS if field in _LIMITS else self.refused) | {field}
             with contextlib.suppress(OSError):  # Forgetting costs only one refused request.
-                self._file.parent.mkdir(parents=True, exist_ok=True)
-                self._file.write_text(" ".join(self.refused & _LASTING), "ascii")
+                write_atomically(self._file, " ".join(self.refused & _LASTING).encode())
         return field
 
 

@@ -8,16 +8,16 @@ from cascade_lsp.errors import ModelError
 from cascade_lsp.models import calls
 from cascade_lsp.models.messages import Message, Reply, Usage, estimate_tokens
 from cascade_lsp.models.reasoning import without_reasoning
-from cascade_lsp.models.wire import Partial, Prompt, Reader
+from cascade_lsp.models.wire import PartialReply, Prompt, StreamReader
 
 # No server's context is so small that a prompt under this size would be cut.
 _NEVER_CUT_TOKENS = 1024
 
 
-def finish(reader: Reader, prompt: Prompt) -> Reply:
+def finish(reader: StreamReader, prompt: Prompt) -> Reply:
     partial = reader.partial
     if partial.declined:
-        raise ModelError("the provider declined to answer, on grounds of its content policy; reword the task")
+        raise ModelError("the provider declined to answer because of its content policy; reword the task")
     _refuse_if_truncated(partial.usage.input_tokens, prompt)
     # A surrogate pair may have been split between two events.
     raw = "".join(partial.text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -39,7 +39,7 @@ def _sent(prompt: Prompt) -> str:
     return "\n".join(parts)
 
 
-def usage(partial: Partial, prompt: Prompt) -> Usage:
+def usage(partial: PartialReply, prompt: Prompt) -> Usage:
     """The server's counts, and estimates for those that it left out."""
     used = partial.usage
     if not used.input_tokens:
@@ -53,7 +53,7 @@ def usage(partial: Partial, prompt: Prompt) -> Usage:
 
 
 def _refuse_if_truncated(counted: int, prompt: Prompt) -> None:
-    """A server that cuts a prompt gives itself away: it counts fewer tokens than any tokenizer could."""
+    """A server that cut the prompt counts fewer tokens than any tokenizer could."""
     sent = _sent(prompt)
     if not counted or counted * 5 >= len(sent):
         return

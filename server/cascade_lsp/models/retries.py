@@ -20,7 +20,7 @@ class Retries:
     def wait_after(self, error: ModelError) -> float:
         """The seconds to wait before the next try. Raises ModelError if there is to be none."""
         rejection = error if isinstance(error, Rejected) else None
-        if not (rejection.may_pass if rejection else isinstance(error, Interrupted)):
+        if not (rejection.is_temporary if rejection else isinstance(error, Interrupted)):
             raise ModelError(str(error)) from None
         if self.made >= (RETRIES_WHEN_BUSY if rejection and rejection.is_busy else RETRIES):
             raise ModelError(f"{error}; gave up after {self.made + 1} tries") from None

@@ -6,6 +6,8 @@ from typing import Any, Protocol
 
 from cascade_lsp.config.providers import ModelRef
 from cascade_lsp.errors import ModelError
+from cascade_lsp.models.endings import StopReason
+from cascade_lsp.models.faults import Interrupted
 from cascade_lsp.models.messages import Message, Tool, Usage
 
 MAX_REPLY_CHARS = 1_000_000
@@ -43,7 +45,7 @@ class PartialCall:
 
 
 @dataclass
-class Partial:
+class PartialReply:
     text: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
     calls: list[PartialCall] = field(default_factory=list)
@@ -67,6 +69,13 @@ class Partial:
         self.text += [self.counted(text)] if text else []
         self.reasoning += [self.counted(reasoning)] if reasoning else []
 
+    def stop(self, reason: StopReason) -> None:
+        if reason == "error":
+            raise Interrupted("the server gave up in the middle of the reply")
+        self.stopped = True
+        self.cut_off |= reason == "length"
+        self.declined |= reason == "refusal"
+
     def begin_call(self, call_id: str, name: str) -> PartialCall:
         if len(self.calls) == MAX_CALLS:
             raise ModelError(f"the reply did not end within the limit of {MAX_CALLS} tool calls")
@@ -74,10 +83,10 @@ class Partial:
         return self.calls[-1]
 
 
-class Reader(Protocol):
+class StreamReader(Protocol):
     """Reads one reply."""
 
-    partial: Partial
+    partial: PartialReply
 
     def feed(self, event: Any) -> None: ...
 
@@ -85,14 +94,14 @@ class Reader(Protocol):
         """What must go back with this reply in later turns, for `Message.signed`."""
 
 
-class Wire(Protocol):
+class WireFormat(Protocol):
     """A module that speaks one format."""
 
     PATH: str
 
     def body(self, prompt: Prompt) -> dict[str, Any]: ...
 
-    def reader(self) -> Reader: ...
+    def reader(self) -> StreamReader: ...
 
 
 def function_of(tool: Tool) -> dict[str, Any]:

@@ -4,15 +4,9 @@ import secrets
 
 from cascade_lsp.gateway.wire.documents import Json, dump
 from cascade_lsp.gateway.wire.history import TOOL_ID, block_mark
-from cascade_lsp.gateway.wire.reply import Part, Reader, Reply, Stop, Writer, count
-from cascade_lsp.models.messages import Usage
+from cascade_lsp.gateway.wire.reply import Part, Reader, Reply, Writer
+from cascade_lsp.models.endings import anthropic_stop, anthropic_usage
 
-_STOPS: dict[str, Stop] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "refusal",
-    "schema_enforcement_failed": "refusal",
-}
 _STOP_REASONS = {"done": "end_turn", "calls": "tool_use", "length": "max_tokens", "refusal": "refusal"}
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -42,10 +36,9 @@ def error(status: int, message: str, too_long: bool = False) -> Json:
     return {"type": "error", "error": {"type": kind, "message": message}}
 
 
-class AnthropicReader(Reader):
+class AnthropicReplyReader(Reader):
     def __init__(self) -> None:
         super().__init__()
-        self._usage: Json = {}
         self._open: dict[int, tuple[Json, Part]] = {}
 
     def whole(self, document: Json) -> None:
@@ -53,7 +46,7 @@ class AnthropicReader(Reader):
             self._start(index, block)
             self._stop(index)
         self._count(document.get("usage"))
-        self.reply.stop = _STOPS.get(document.get("stop_reason") or "", "done")
+        self.reply.set_stop(anthropic_stop(document.get("stop_reason") or ""))
         self.end()
 
     def event(self, event: Json) -> None:
@@ -74,7 +67,7 @@ class AnthropicReader(Reader):
                 self._count(event["message"].get("usage"))
             case "message_delta":
                 self._count(event.get("usage"))
-                self.reply.stop = _STOPS.get(event["delta"].get("stop_reason"), "done")
+                self.reply.set_stop(anthropic_stop(event["delta"].get("stop_reason") or ""))
             case "message_stop":
                 self.end()
 
@@ -98,14 +91,7 @@ class AnthropicReader(Reader):
             self.reply.marks.append(mark)
 
     def _count(self, usage: Json | None) -> None:
-        """Later counts are totals, and leave out what has not changed. Cached tokens are counted apart."""
-        if usage:
-            self._usage.update((key, value) for key, value in usage.items() if value)
-            fresh, output, read, written = (
-                count(self._usage.get(f"{kind}_tokens"))
-                for kind in ("input", "output", "cache_read_input", "cache_creation_input")
-            )
-            self.reply.usage = Usage(fresh + read + written, output, read, written)
+        self.reply.usage = anthropic_usage(usage, self.reply.usage)
 
 
 class AnthropicWriter(Writer):
@@ -176,9 +162,9 @@ class AnthropicWriter(Writer):
         }
 
     def _usage(self) -> Json:
-        usage = self.reply.usage or Usage()
+        usage = self.reply.usage
         return {
-            "input_tokens": max(usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens, 0),
+            "input_tokens": usage.uncached_tokens,
             "cache_read_input_tokens": usage.cache_read_tokens,
             "cache_creation_input_tokens": usage.cache_write_tokens,
             "output_tokens": usage.output_tokens,

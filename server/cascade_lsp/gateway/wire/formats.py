@@ -19,7 +19,7 @@ class Format:
 
 
 ANTHROPIC = Format(
-    anthropic.AnthropicReader,
+    anthropic.AnthropicReplyReader,
     anthropic.AnthropicWriter,
     anthropic.frame,
     anthropic.error,
@@ -27,7 +27,7 @@ ANTHROPIC = Format(
     longest_tool_id=256,
 )
 OPENAI = Format(
-    openai.OpenAIReader,
+    openai.OpenAIReplyReader,
     openai.OpenAIWriter,
     openai.frame,
     openai.error,

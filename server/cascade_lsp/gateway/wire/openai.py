@@ -5,10 +5,9 @@ import time
 
 from cascade_lsp.gateway.wire.documents import Json, dump, text_of
 from cascade_lsp.gateway.wire.history import has_reasoning, message_mark
-from cascade_lsp.gateway.wire.reply import Part, Reader, Reply, Stop, Writer, count
-from cascade_lsp.models.messages import Usage
+from cascade_lsp.gateway.wire.reply import Part, Reader, Reply, Writer
+from cascade_lsp.models.endings import openai_stop, openai_usage
 
-_STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 _FINISH_REASONS = {"done": "stop", "calls": "tool_calls", "length": "length", "refusal": "content_filter"}
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
@@ -23,7 +22,7 @@ def error(status: int, message: str, too_long: bool = False) -> Json:
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
-class OpenAIReader(Reader):
+class OpenAIReplyReader(Reader):
     def __init__(self) -> None:
         super().__init__()
         self._calls: dict[int | None, Part] = {}
@@ -60,10 +59,8 @@ class OpenAIReader(Reader):
             reply.stop = "refusal"
         for call in delta.get("tool_calls") or ():
             self._call(call)
-        if finish_reason == "error":
-            reply.error = "the stream finished with an error"
-        elif finish_reason and reply.stop != "refusal":
-            reply.stop = _STOPS.get(finish_reason, "done")
+        if finish_reason:
+            reply.set_stop(openai_stop(finish_reason))
 
     def _call(self, call: Json) -> None:
         function = call.get("function") or call.get("custom") or {}
@@ -79,13 +76,7 @@ class OpenAIReader(Reader):
 
     def _count(self, usage: Json | None) -> None:
         if usage:
-            details = usage.get("prompt_tokens_details") or {}
-            self.reply.usage = Usage(
-                count(usage.get("prompt_tokens")),
-                count(usage.get("completion_tokens")),
-                count(details.get("cached_tokens")),
-                count(details.get("cache_write_tokens")),
-            )
+            self.reply.usage = openai_usage(usage)
 
 
 def _follows(part: Part, name: str, arguments: object) -> bool:
@@ -140,7 +131,7 @@ class OpenAIWriter(Writer):
         return frame({**self._head, "object": "chat.completion.chunk", **fields})
 
     def _usage(self) -> Json:
-        usage = self.reply.usage or Usage()
+        usage = self.reply.usage
         details = {"cached_tokens": usage.cache_read_tokens, "cache_write_tokens": usage.cache_write_tokens}
         return {
             "prompt_tokens": usage.input_tokens,

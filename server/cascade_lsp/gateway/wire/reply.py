@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from cascade_lsp.gateway.wire.documents import Json, parse
+from cascade_lsp.models.endings import StopReason
 from cascade_lsp.models.messages import Usage
 
 Kind = Literal["text", "reasoning", "call"]
@@ -38,7 +39,7 @@ class Part:
 class Reply:
     parts: list[Part] = field(default_factory=list)
     stop: Stop | None = None
-    usage: Usage | None = None
+    usage: Usage = field(default_factory=Usage)
     marks: list[str] = field(default_factory=list)
     """What its reasoning will be known by, when a client sends it back."""
     error: str | None = None
@@ -49,6 +50,12 @@ class Reply:
             if not self.parts or self.parts[-1].kind != kind:
                 self.parts.append(Part(kind))
             self.parts[-1].pieces.append(text)
+
+    def set_stop(self, reason: StopReason) -> None:
+        if reason == "error":
+            self.error = "the server gave up in the middle of the reply"
+        elif self.stop != "refusal":
+            self.stop = reason
 
     def joined(self, kind: Kind) -> str:
         return "".join([part.text for part in self.parts if part.kind == kind])
@@ -136,8 +143,3 @@ class Writer(ABC):
 
     @abstractmethod
     def finish(self) -> bytes: ...
-
-
-def count(value: object) -> int:
-    """A token count from a server, which may be absent or nonsense."""
-    return value if isinstance(value, int) and 0 <= value < 1 << 40 else 0

@@ -1,7 +1,6 @@
-"""HTTP to one provider. Lower errors become ours here, with the key taken out of them."""
+"""HTTP to one provider. Network errors become Cascade's errors here, with the key removed."""
 
 import asyncio
-import functools
 import json
 import ssl
 import sys
@@ -9,29 +8,25 @@ from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpx
+
 from cascade_lsp import __version__
 from cascade_lsp.config.providers import Provider
 from cascade_lsp.errors import ConfigError, ModelError
-from cascade_lsp.models.faults import Interrupted, Rejected, complaint, status_in_stream
-from cascade_lsp.models.framing import MAX_EVENT_MIB, Framer, Garbage
+from cascade_lsp.models.certificates import tls_context
+from cascade_lsp.models.faults import Interrupted, Rejected, Unreachable, complaint, status_in_stream
+from cascade_lsp.models.framing import MAX_EVENT_MIB, EventParser, NotJson
 from cascade_lsp.models.loose import at, parsed
-
-# httpx imports its own command line, and three libraries for it, wherever it can. That doubles its
-# import time. Marked as absent, it falls back as it does where they are not installed.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-import httpx  # noqa: E402
 
 CONNECT_SECONDS = 10
 LOOKUP_SECONDS = 5
 _ERROR_BYTES = 64 * 1024
 _SHOWN_CHARS = 400
 
-_certificates = functools.cache(httpx.create_ssl_context)
 
-
-class Link:
+class ProviderClient:
     def __init__(self, provider: Provider) -> None:
-        self._provider = provider
+        self.provider = provider
         self._client: httpx.AsyncClient | None = None
         self._key: str | None = None
         parts = urlsplit(provider.base_url)
@@ -41,18 +36,18 @@ class Link:
     def open(self) -> httpx.AsyncClient:
         """Connects to nothing yet. Raises ConfigError if the key is missing."""
         if self._client is None:
-            self._key = self._provider.key()
+            self._key = self.provider.key()
             try:
                 self._client = httpx.AsyncClient(
                     headers=self._headers(),
                     # Silence is timed by the caller, who can tell a keep-alive from progress.
                     timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
                     # Certificates are slow to load, and plain HTTP with no redirects never needs them.
-                    verify=self.address.startswith("https:") and _certificates(),
-                    trust_env=not self._provider.is_loopback,
+                    verify=self.address.startswith("https:") and tls_context(),
+                    trust_env=not self.provider.is_loopback,
                 )
             except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
-                problem = f"the proxy or certificate settings in your environment cannot be used: {error}"
+                problem = f"the proxy settings in your environment cannot be used: {error}"
                 raise ConfigError(problem, code="proxy", hint="correct or unset those variables") from None
         return self._client
 
@@ -73,14 +68,14 @@ class Link:
         return parsed(bytes(data))
 
     async def events(self, path: str, body: Mapping[str, Any]) -> AsyncGenerator[Any, None]:
-        framer, chunks = Framer(), self._chunks(path, body, sys.maxsize)
+        parser, chunks = EventParser(), self._chunks(path, body, sys.maxsize)
         try:
             async for chunk in chunks:
-                for event in framer.feed(chunk):
+                for event in parser.feed(chunk):
                     yield self._unless_an_error(event)
-            for event in framer.end():
+            for event in parser.end():
                 yield self._unless_an_error(event)
-        except Garbage as garbage:
+        except NotJson as garbage:
             raise ModelError(
                 f"{self.address} sent something that is not a reply: {self.shown(str(garbage))[:80]!r}; "
                 "check the provider's kind and base_url"
@@ -103,7 +98,7 @@ class Link:
         content = body and json.dumps(body, ensure_ascii=False).encode(errors="replace")
         method, headers = ("POST", {"content-type": "application/json"}) if content else ("GET", {})
         try:
-            url = self._provider.base_url + path
+            url = self.provider.base_url + path
             async with self.open().stream(method, url, content=content or None, headers=headers) as response:
                 if not response.is_success:
                     raise await self._rejection(response)
@@ -112,10 +107,8 @@ class Link:
                     if (limit := limit - len(chunk)) < 0:
                         return
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.InvalidURL) as error:
-            mend = (
-                "is its server running?" if self._provider.is_loopback else "check your network and base_url"
-            )
-            raise ModelError(f"cannot connect to {self.address} ({self._cause(error)}); {mend}") from None
+            fix = "is its server running?" if self.provider.is_loopback else "check your network and base_url"
+            raise Unreachable(f"cannot connect to {self.address} ({self._cause(error)}); {fix}") from None
         except (httpx.HTTPError, ssl.SSLError) as error:
             raise Interrupted(f"the connection to {self.address} broke ({self._cause(error)})") from None
 
@@ -140,7 +133,7 @@ class Link:
 
     def _headers(self) -> dict[str, str]:
         headers = {"user-agent": f"cascade/{__version__}"}
-        if self._provider.kind == "anthropic":
+        if self.provider.kind == "anthropic":
             headers["anthropic-version"] = "2023-06-01"
             return headers | ({"x-api-key": self._key} if self._key else {})
         return headers | ({"authorization": f"Bearer {self._key}"} if self._key else {})

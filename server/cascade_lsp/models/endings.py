@@ -1,0 +1,47 @@
+"""How a reply ended and what it used, in each wire format. The model clients and the gateway share this."""
+
+from typing import Any, Literal
+
+from cascade_lsp.models.loose import at, count_at
+from cascade_lsp.models.messages import Usage
+
+StopReason = Literal["done", "length", "refusal", "error"]
+"""With `error`, the server gave up or withdrew the reply, and another try may work."""
+
+_ANTHROPIC_STOPS: dict[str, StopReason] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+    "schema_enforcement_failed": "error",
+}
+
+
+def openai_stop(finish_reason: str) -> StopReason:
+    reason = finish_reason.lower()
+    if reason in ("length", "max_tokens", "model_length"):
+        return "length"
+    if reason.startswith("content_filter"):
+        return "refusal"
+    return "error" if reason == "error" else "done"
+
+
+def openai_usage(usage: Any) -> Usage:
+    sent = count_at(usage, "prompt_tokens")
+    # Google leaves reasoning out of completion_tokens, but bills it and has it in the total.
+    written = max(count_at(usage, "completion_tokens"), sent and count_at(usage, "total_tokens") - sent)
+    details = at(usage, "prompt_tokens_details")
+    read = count_at(details, "cached_tokens") or count_at(usage, "prompt_cache_hit_tokens")
+    return Usage(sent, written, read, count_at(details, "cache_write_tokens"))
+
+
+def anthropic_stop(stop_reason: str) -> StopReason:
+    return _ANTHROPIC_STOPS.get(stop_reason, "done")
+
+
+def anthropic_usage(usage: Any, earlier: Usage) -> Usage:
+    """A stream's later counts are totals, and omit what has not changed. `input_tokens` omits the cache."""
+    read = count_at(usage, "cache_read_input_tokens") or earlier.cache_read_tokens
+    stored = count_at(usage, "cache_creation_input_tokens") or earlier.cache_write_tokens
+    fresh = count_at(usage, "input_tokens") or earlier.uncached_tokens
+    written = count_at(usage, "output_tokens") or earlier.output_tokens
+    return Usage(fresh + read + stored, written, read, stored)
