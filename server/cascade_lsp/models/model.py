@@ -20,6 +20,7 @@ from cascade_lsp.models.messages import Message, Reply, Tool, Usage
 from cascade_lsp.models.quirks import RefusedFields, lower_output_limit
 from cascade_lsp.models.retries import Retries
 from cascade_lsp.models.wire import PartialReply, Prompt, StreamReader, WireFormat
+from cascade_lsp.redaction import hide
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +91,9 @@ class Model:
             self._emit(Notice(self._to_announce.pop()))
         if self.ref.settings.temperature is not None:
             temperature = self.ref.settings.temperature
+        # The model's own words go back unchanged: it knows them, and a provider may have signed them.
+        system = hide(system)
+        messages = [m if m.role == "assistant" else replace(m, text=hide(m.text)) for m in messages]
         retries = Retries()
         while True:
             refused = self._quirks.refused

@@ -31,7 +31,7 @@ _SETTINGS = re.compile(
     r"\.(?:json[c5]?|toml|xml|tf|hcl|plist)$|(?:settings|config|secrets|credentials)(?:[_.][\w.]+|/\w+\.py)$"
 )
 _NAME_END = re.compile(
-    r"""(?:pass(?:word|wd|phrase|)|pwd?|pat|secret|token|key|auth(?:orization|)|credentials?|session_?id|sig)
+    r"""(?:pass(?:word|wd|phrase|)|pwd?|pat|secret|token|key|auth(?:orization|)|credentials?|session_?id)
     (?:[_-]?(?:base|data|value|prod|production|staging|dev|live|\d)){0,2}+(?=[\\"' \t:=>])""",
     re.VERBOSE,
 )
@@ -56,6 +56,8 @@ _VALUE = re.compile(
 _REST_OF_LINE = re.compile(r"(?:[^\s]|[ \t]{1,8}+(?![#;\s]|$)){1,8000}+")
 _BARE_PART = re.compile(r"[^&;,)}\]]*+")
 _STARTS_LINE = re.compile(r"(?:^|\n)[ \t#+-]*+(?:E +|export |ENV |set )?$")
+_CALL = re.compile(r"""\w\(\s*+["']$""")
+_MADE_UP = re.compile(r"(?:test|abc|pass|password|secret|foo)1?2?3?4?5?6?", re.I)
 _NAMES_A_SECRET = re.compile(r"pass|pwd|secret|token|key|auth|credential", re.I)
 _VARIABLE_OR_WORD = re.compile(r"[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)++|[A-Z][a-z]++|\w++(?:\.\w++){2,}+")
 
@@ -78,23 +80,26 @@ def find(text: str, place: Place) -> Iterator[Span]:
         name = text[start : ending.end()]
         if (match["flag"] and not name.startswith("--")) or not (promised := promise(name)):
             continue
-        if match["listed"] and not (name.isupper() or name.startswith("--") or promised is Promise.SURE):
-            continue
         if match["element"] and text[start - 1 : start] != "<":
             continue
         if match["bare"] and not match["element"]:
             span = _unquoted(text, match, start, promised, place)
         else:
             span = match.span(match.lastgroup or 0)
-            here = Place.ANYWHERE if match["listed"] and text[start - 2 : start - 1] != "(" else place
-            span = span if _is_secret(text[span[0] : span[1]], promised, here) else None
+            value = text[span[0] : span[1]]
+            # Any two strings may follow each other. Only a flag, or `getenv("NAME", …)`, makes them a pair.
+            is_pair = name.startswith("--") or (
+                name.isupper() and _CALL.search(text[max(start - 40, 0) : start])
+            )
+            is_apart = match["listed"] and not is_pair and not is_random(value)
+            span = span if not is_apart and _is_secret(value, promised, place) else None
         if span:
             done = span[1]
             yield span
 
 
 def _is_secret(value: str, promised: Promise, place: Place) -> bool:
-    if not is_literal(value) or value.lower().startswith(("basic ", "bearer ", "token ")):
+    if not is_literal(value) or value.lower().startswith(("--", "basic ", "bearer ", "token ")):
         return False
     if is_random(value):
         return promised > Promise.FAINT or len(value) >= 20
@@ -109,7 +114,7 @@ def _is_secret(value: str, promised: Promise, place: Place) -> bool:
     if place >= Place.SETTINGS:
         return not (mentions and (is_name or " " in value))
     if is_distinctive(value):
-        return not (is_name and mentions)
+        return not (is_name and mentions) and not _MADE_UP.fullmatch(value)
     is_plain = len(value) >= 8 and value.isascii() and " " not in value
     return place is Place.CODE and is_plain and not is_name and not mentions
 

@@ -10,21 +10,27 @@ from collections.abc import Iterator
 from cascade_lsp.redaction.placeholders import Span
 from cascade_lsp.redaction.words import is_distinctive, is_literal, is_random
 
-# The lengths are below the real ones, so that a token which a test runner has shortened still matches.
-_TOKEN = re.compile(
-    r"""(?:
-        gh[pousr]_ | github_pat_ | gl(?:pat|rt|dt|ptt)- | glsa_ | gsk_
+_PREFIX = re.compile(
+    r"""gh[pousr]_ | github_pat_ | gl(?:pat|rt|dt|ptt)- | glsa_ | gsk_
       | sk-(?:ant-|proj-|or-|svcacct-)? | sk_(?:live|test)_ | rk_(?:live|test)_ | whsec_
       | xox[abeprs]- | xapp- | xai- | shp(?:at|ss|ca|pa)_ | sbp_ | sb_secret_ | sntry[su]_
       | npm_ | pypi-AgE | hf_ | hvs\. | do[opr]_v1_ | dckr_pat_ | dapi | dbt[cu]_ | lin_api_ | pplx- | ya29\.
-      | AIza | GOCSPX- | ATATT | AGE-SECRET-KEY- | SG\.[\w-]{22}\.
-    )(?P<body>[\w-]{8,}+(?:\.\.\.[\w-]++)?)
-    | A[KS]IA[A-Z0-9]{16}\b
-    | eyJ[\w-]{8,2000}+\.eyJ[\w-]{8,}+\.[\w-]*+
-    | hooks\.slack\.com/services/(?P<slack>[\w/]{20,}+)
-    | discord(?:app)?\.com/api/webhooks/(?P<discord>[\w/-]{40,}+)""",
+      | AIza | GOCSPX- | ATATT | AGE-SECRET-KEY- | SG\.[\w-]{22}\.""",
     re.VERBOSE | re.ASCII,
 )
+# Shorter than any real one, so that a token which a test runner has shortened still matches.
+_BODY = re.compile(r"[\w-]{4,}+(?:\.\.\.[\w-]++)?", re.ASCII)
+_NOT_A_NAME = re.compile(r"[A-Za-z0-9]{24}|\w\.\.\.\w|\d{8}")
+_WHOLE = [
+    re.compile(pattern, re.ASCII)
+    for pattern in (
+        r"(A[KS]IA[A-Z0-9]{16})\b",
+        r"(eyJ(?<![\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*+)",
+        r"hooks\.slack\.com/services/([\w/]{20,}+)",
+        r"discord(?:app)?\.com/api/webhooks/([\w/-]{40,}+)",
+        r"sig=(?<=[?&]sig=)([\w%+/=]{40,}+)",
+    )
+]
 _NOT_IN_URL = r"""\s"'`<>\\"""
 _URL = re.compile(
     rf"""://(?:
@@ -52,16 +58,16 @@ def find(text: str) -> Iterator[Span]:
 
 
 def _tokens(text: str) -> Iterator[Span]:
+    for pattern in _WHOLE:
+        yield from (match.span(1) for match in pattern.finditer(text))
     position = 0
-    while match := _TOKEN.search(text, position):
-        start, position = match.span()
-        before, body = text[max(start - 2, 0) : start], match["body"]
-        if before[-1:].isalnum() and before not in (r"\n", r"\t"):
-            continue
-        if not body:
-            yield match.span(match.lastgroup or 0)
-        elif is_random(body) or re.search(r"[A-Za-z0-9]{24}|\w\.\.\.\w|\d{8}", body):
-            yield start, position
+    while prefix := _PREFIX.search(text, position):
+        start, position = prefix.span()
+        before = text[max(start - 2, 0) : start]
+        if (not before[-1:].isalnum() or before in (r"\n", r"\t")) and (body := _BODY.match(text, position)):
+            position = body.end()
+            if is_random(body[0]) or _NOT_A_NAME.search(body[0]):
+                yield start, position
 
 
 def _passwords(text: str) -> Iterator[Span]:

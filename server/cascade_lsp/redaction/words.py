@@ -25,7 +25,7 @@ _SURE = re.compile(
     r"|(?:access|refresh|api|auth|bearer|bot|private|session) ?token)$"
 )
 _LIKELY = re.compile(r"(?:token|\b(?:pass|pwd?|pat|credentials?|authorization))$")
-_FAINT = re.compile(r"(?:\w key|\bauth|\bsession ?id|\bsig)$")
+_FAINT = re.compile(r"(?:\w key|\bauth|\bsession ?id)$")
 _HARMLESS = re.compile(
     r"\b(?:public|pub|publishable|cache|primary|foreign|sort|partition|idempotency|page|next|cancel\w*|host)"
     r" (?:key|token)$|^(?:is|has|use|show|hide|allow|require|forgot|reset|change|existing|persist) "
@@ -33,7 +33,7 @@ _HARMLESS = re.compile(
 _REFERENCE = re.compile(
     r"\$[{(]|\{\{|\{%|#\{|%\(\w+\)|\{[\w.\[\]'\"!:()]*\}|<[\w .-]+>|^\$[A-Za-z_][A-Za-z_.:]*\d?$|^%\w+%$"
     r"|^%[sdvqr]$|^(?:~|\.\.?)[/\\]|^(?:/[a-z_.][\w.-]*)+/?$(?<![A-Z])|^[A-Z]:\\|^[a-z][\w+]*://"
-    r"|^(?:env|file|vault|arn):|^-----"
+    r"|^(?:env|file|vault|arn):|^-----|^[\w.]+@[a-z.]+\.(?:com|org|net)$"
 )
 _SAMPLE = re.compile(
     r"(?:(?:my|your|the|a|some|new|old|test|fake|dummy|example|sample|bad|wrong|invalid|valid|api|access|auth"
