@@ -1,6 +1,6 @@
 """One object for a workspace. Every front end does its work through it."""
 
-import asyncio
+import time
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -9,24 +9,30 @@ from typing import TYPE_CHECKING
 from cascade_lsp.config import layers
 from cascade_lsp.config.layers import Overrides
 from cascade_lsp.config.settings import Config
-from cascade_lsp.errors import UsageError, WorkspaceError
+from cascade_lsp.errors import CascadeError, ConflictError, UsageError, WorkspaceError
 from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.gate import runner
 from cascade_lsp.gate.results import GateResult
-from cascade_lsp.history.archive import Archive
-from cascade_lsp.history.store import History
+from cascade_lsp.history.logs import RunLogs
+from cascade_lsp.record.entries import Marked
 from cascade_lsp.record.runs import Run, Task
 from cascade_lsp.routing.memory import ClassMemory, describe
+from cascade_lsp.run import follow_ups
 from cascade_lsp.run.delivery import Buffers, Delivery, Write
 from cascade_lsp.run.questions import Ask
 from cascade_lsp.workspace.apply import recover
+from cascade_lsp.workspace.checkout import checkout
 from cascade_lsp.workspace.disk import forget_bytecode
 from cascade_lsp.workspace.site import in_place
 
 if TYPE_CHECKING:
     from cascade_lsp.history.report import Report
     from cascade_lsp.models.catalog import Offer
-    from cascade_lsp.run.setup import Running
+    from cascade_lsp.run.cascade import Cascade
+
+FRESH_SECONDS = 600
+"""Checks also depend on things outside the workspace, which no digest covers. So a verdict is reused only
+by the process that reached it, and only for this long."""
 
 
 class Engine:
@@ -40,8 +46,8 @@ class Engine:
         self.recovered = recover(self.root)
         """What was done about an apply that a crash had interrupted, if there was one."""
         self._config = None if lazy else self._load(overrides)
-        self._archive = Archive(self.root)
-        self._current: tuple[Running, asyncio.Task[None]] | None = None
+        self._cascade: Cascade | None = None
+        self._judged_at: dict[str, float] = {}
         self._passing: set[str] = set()
         self._unsaved: dict[str, str] = {}
 
@@ -57,31 +63,37 @@ class Engine:
 
     async def run(self, task: Task, *, emit: Emit = ignore, ask: Ask | None = None) -> Run:
         """Takes a task to its outcome, and applies nothing. Cancelled, it returns a cancelled run."""
-        from cascade_lsp.run.setup import Running  # Brings in the HTTP client, which only a run needs.
+        # These bring in the HTTP client, which only a run needs.
+        from cascade_lsp.run.assignments import checked
+        from cascade_lsp.run.cascade import Cascade
+        from cascade_lsp.run.setup import Request, with_models
 
-        if self._current:
-            raise UsageError("a run is already going in this workspace; wait for it, or cancel it")
+        if self._cascade:
+            problem = "a run is already going in this workspace"
+            raise UsageError(problem, code="busy", hint="wait for it, or cancel it")
         self._recover(emit)
-        running = Running(self.root, self.config, task, emit, ask)
-        work = asyncio.create_task(running.go(self._buffers()))
-        self._current = (running, work)
-        cancelled = False
+        config, logs = with_models(self.config), RunLogs(self.root, emit)
+        earlier = logs.load(task.follows) if task.follows else None
+        task, ask = checked(task, earlier), None if task.unattended else ask
+        request = Request(self.root, config, task, follow_ups.standing(earlier, logs), self._buffers(), ask)
+        self._cascade = cascade = Cascade(request, logs, emit)
         try:
-            await work
-        except asyncio.CancelledError:
-            cancelled = True
-            if caller := asyncio.current_task():
-                caller.uncancel()
+            run = await cascade.run()
         finally:
-            self._current = None
-            run = self._record(running.result(cancelled=cancelled), emit)
+            self._cascade = None
+        self._judged_at[run.id] = time.time()
+        if fault := cascade.log and cascade.log.fault:
+            self._unsaved[run.id] = f"run {run.id} is not saved: {fault}"
+            emit(Notice(f"Run {run.id} is not saved: {fault}", warning=True))
+        elif run.stands:
+            follow_ups.pass_on(run, logs)
         return run
 
     def cancel(self) -> bool:
-        return bool(self._current and (self._current[1].cancelling() or self._current[1].cancel()))
+        return bool(self._cascade and self._cascade.cancel())
 
     def escalate(self) -> bool:
-        return bool(self._current and self._current[0].cascade.escalate())
+        return bool(self._cascade and self._cascade.escalate())
 
     async def gate(
         self, *, saved: Collection[str] | None = None, fail_fast: bool = True, emit: Emit = ignore
@@ -102,8 +114,17 @@ class Engine:
 
     def find(self, run_id: str | None = None) -> Run:
         if run_id in self._unsaved:
-            raise WorkspaceError(self._unsaved[run_id])
-        return self._archive.load(run_id)
+            raise WorkspaceError(self._unsaved[run_id], code="state_unwritable")
+        return RunLogs(self.root).load(run_id)
+
+    def waiting(self) -> Run | None:
+        """The change that awaits review: the latest run's, or the one that a failed follow-up left."""
+        logs = RunLogs(self.root)
+        try:
+            run = follow_ups.standing(logs.load(), logs)
+        except UsageError:
+            return None
+        return run if run and run.is_waiting else None
 
     async def apply(
         self,
@@ -114,22 +135,51 @@ class Engine:
         force: bool = False,
         emit: Emit = ignore,
     ) -> Run:
-        """Returns the run either applied, or with the conflicts that kept it from being."""
+        """Returns the run either applied, or with what kept it from being."""
         self._recover(emit)
-        return await self._delivery(write).apply(self.find(run_id), only, self.config, force=force, emit=emit)
+        run = self.find(run_id)
+        if run.state in ("discarded", "rejected") and not run_id:
+            hint = f"to apply it anyway, name it: cascade apply {run.id}"
+            raise UsageError(f"run {run.id} was {run.state}", code="turned_down", hint=hint)
+        fresh = time.time() - self._judged_at.get(run.id, 0) < FRESH_SECONDS
+        delivery = self._delivery(write)
+        try:
+            return await delivery.apply(run, only, self.config, fresh=fresh, force=force, emit=emit)
+        except ConflictError as conflict:
+            return replace(run, conflicts=conflict.paths)
+
+    async def apply_if_verified(self, run: Run, *, write: Write | None = None, emit: Emit = ignore) -> Run:
+        """The apply that nobody has asked for by name. A paid-for run is returned whatever stops it."""
+        if run.outcome != "verified" or run.state != "waiting":
+            return run
+        if (now := checkout(self.root)) != run.checkout:
+            change = f"was {run.checkout or 'in no repository'}, and is now {now or 'in none'}"
+            return run.held_back(f"It is not applied, because the workspace {change}.")
+        try:
+            return await self.apply(run.id, write=write, emit=emit)
+        except CascadeError as error:
+            return run.held_back(f"It could not be applied: {error}")
 
     async def undo(self, run_id: str | None = None, *, write: Write | None = None) -> Run:
         """By default, the latest run that is applied."""
         self._recover(ignore)
-        latest = None if run_id else next((run for run in self._archive.runs() if run.written), None)
-        return await self._delivery(write).undo(latest or self.find(run_id))
+        latest = None if run_id else next((run for run in RunLogs(self.root).runs() if run.written), None)
+        return await self._delivery(write).undo((latest or self.find(run_id)).id)
 
     def discard(self, run_id: str | None = None) -> Run:
-        run = self.find(run_id)
+        logs, run = RunLogs(self.root), self.find(run_id)
         if run.applied:
-            raise UsageError(f"run {run.id} is already applied; undo it instead")
-        self._archive.save(run := replace(run, discarded=True))
-        return run
+            raise UsageError(
+                f"run {run.id} is already applied", code="already_applied", hint="undo it instead"
+            )
+        if not run.stands:
+            return run
+        with logs.amend(run.id) as log:
+            log.append(Marked("discarded"))
+        if log.fault:
+            raise log.fault
+        follow_ups.pass_on(log.run, logs)
+        return log.run
 
     async def models(self) -> list["Offer"]:
         from cascade_lsp.models.catalog import offers
@@ -139,13 +189,13 @@ class Engine:
     def report(self, since: float | None = None, emit: Emit = ignore) -> "Report":
         from cascade_lsp.history.report import build
 
-        return build(History(self.root, emit), since)
+        return build(RunLogs(self.root, emit).history, since)
 
     def memory(self, emit: Emit = ignore) -> list[ClassMemory]:
-        return describe(History(self.root, emit).evidence(), self.config.route)
+        return describe(RunLogs(self.root, emit).history.evidence(), self.config.route)
 
     def reset_memory(self, task_class: str | None = None, emit: Emit = ignore) -> int:
-        history = History(self.root, emit)
+        history = RunLogs(self.root, emit).history
         forgotten = history.reset_memory(task_class)
         if history.database.has_failed:
             raise WorkspaceError(f"the memory was not reset: {history.database.file} could not be used")
@@ -157,19 +207,8 @@ class Engine:
         return config
 
     def _delivery(self, write: Write | None) -> Delivery:
-        return Delivery(self.root, self._archive, self._buffers, write)
+        return Delivery(self.root, RunLogs(self.root), self._buffers, write)
 
     def _recover(self, emit: Emit) -> None:
         if message := recover(self.root):
             emit(Notice(message, warning=True))
-
-    def _record(self, run: Run, emit: Emit) -> Run:
-        """A run that never got as far as an id spent nothing, and leaves no record."""
-        if run.id:
-            History(self.root, emit).record(run)
-            try:
-                self._archive.save(run)
-            except WorkspaceError as error:
-                self._unsaved[run.id] = f"run {run.id} is not saved: {error}"
-                emit(Notice(f"Run {run.id} is not saved: {error}", warning=True))
-        return run

@@ -9,6 +9,7 @@ CheckStatus = Literal["passed", "failed", "skipped", "not_run"]
 AttemptVerdict = Literal["passed", "failed", "unverified", "error"]
 Outcome = Literal["verified", "failed", "unverified", "error", "cancelled"]
 Evidence = Literal["proven", "unbroken"]
+Action = Literal["read", "edit", "run", "say"]
 Stage = Literal["workspace", "baseline", "attempt", "rerun", "probe"]
 
 
@@ -28,6 +29,14 @@ class AttemptStarted:
 class Activity:
     """What the model is doing now. Each one replaces the last."""
 
+    text: str
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """One thing that the model did or said. Unlike an activity, it is kept."""
+
+    action: Action
     text: str
 
 
@@ -91,6 +100,7 @@ Event = (
     RunStarted
     | AttemptStarted
     | Activity
+    | Stepped
     | Spent
     | CheckStarted
     | CheckEnded

@@ -4,8 +4,11 @@ import os
 import pytest
 
 from cascade_lsp.config import paths
-from cascade_lsp.history.archive import KEPT, UNATTENDED_DAYS, Archive
+from cascade_lsp.engine import Engine
+from cascade_lsp.history.contents import Contents
+from cascade_lsp.history.pruning import EVERY, KEPT, UNATTENDED_DAYS
 from tests.cli.command import Terminal, as_json, cascade, started
+from tests.history.samples import log_runs
 from tests.moves import FIX, edit
 from tests.projects import BROKEN, FIXED, write
 from tests.scripted.turns import Hang, Say
@@ -103,8 +106,7 @@ def bury(project, *, days):
     for file in (paths.state_dir(project) / "runs").iterdir():
         then = file.stat().st_mtime - days * 86400
         os.utime(file, (then, then))
-    for _ in range(KEPT + 1):
-        Archive(project).new_id()
+    log_runs(project, KEPT + EVERY)
 
 
 def test_a_change_can_be_applied_and_undone_however_many_runs_follow_it(server, project):
@@ -117,10 +119,12 @@ def test_a_change_can_be_applied_and_undone_however_many_runs_follow_it(server, 
     assert cascade(project, "undo").returncode == 0 and (project / "calc.py").read_text() == BROKEN
 
 
-def test_a_change_that_nobody_came_for_is_pruned_whole_and_no_longer_offered(server, project):
+def test_a_change_waits_for_any_time_but_one_turned_down_is_pruned_whole(server, project):
     tasks(project, FIRST)
     server.script("small", *FIX)
     batch(project, "--no-apply")
+    bury(project, days=UNATTENDED_DAYS + 1)
+    assert Engine(project).discard("r1").state == "discarded"
     bury(project, days=UNATTENDED_DAYS + 1)
     assert not list(paths.state_dir(project).glob("runs/r1.*"))
     assert "(not applied: its change is no longer kept)" in cascade(project, "batch", "../tasks.jsonl").stdout
@@ -135,11 +139,11 @@ def test_a_terminal_shows_a_progress_bar(server, project):
         assert screen.status() == 0
 
 
-def test_a_run_that_could_not_be_saved_is_not_offered_and_stops_no_other_task(server, project):
+def test_a_run_that_could_not_be_saved_is_not_offered_and_stops_no_other_task(server, project, tmp_path):
     tasks(project, f"{FIRST}\n{FIRST}\n")
-    server.script("small", *FIX, *FIX)
-    (runs := paths.state_dir(project) / "runs").mkdir(parents=True)
-    (runs / "r1.new").symlink_to(project / "absent" / "file")
+    [blocked] = Contents(tmp_path / "elsewhere").put(FIXED.encode())
+    (paths.state_dir(project) / "runs" / "contents" / blocked).mkdir(parents=True)
+    server.script("small", *FIX, edit("b + a"), Say())
     done = cascade(project, "batch", "../tasks.jsonl", "--no-apply")
     assert "Run r1 is not saved" in done.stderr
     assert "its change is no longer kept" in done.stdout and "`cascade apply r2`" in done.stdout

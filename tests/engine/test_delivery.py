@@ -1,18 +1,21 @@
 import asyncio
-import json
+import errno
+import itertools
 import threading
 
 import pytest
 
-from cascade_lsp.config import paths
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import ConflictError, UsageError, WorkspaceError
-from cascade_lsp.history import archive
+from cascade_lsp.events import CheckEnded
+from cascade_lsp.history import log_format
+from cascade_lsp.record.entries import Wrote
 from cascade_lsp.record.runs import Task
 from cascade_lsp.run import delivery
 from tests.moves import FIX, TASK, edit
-from tests.projects import BROKEN, FIXED, tree, write
+from tests.projects import BROKEN, CALC, FIXED, tree, write
 from tests.scripted.turns import Call, Say, Status
+from tests.workspace.steps import commit, git
 
 TAIL = "\n\ndef double(x):\n    return x * 2\n"
 
@@ -161,28 +164,105 @@ async def test_a_follow_up_leaves_out_a_discarded_change(server, engine, project
 async def test_a_disk_that_fills_after_the_write_leaves_it_applied_and_undoable(
     engine, project, monkeypatch, caplog
 ):
-    save = archive.Archive.save
+    line_of = log_format.line_of
 
-    def save_until_applied(self, run):
-        if run.applied:
-            raise WorkspaceError("No space left")
-        save(self, run)
+    def until_written(entry, contents):
+        if isinstance(entry, Wrote):
+            raise OSError(errno.ENOSPC, "No space left")
+        return line_of(entry, contents)
 
-    monkeypatch.setattr(archive.Archive, "save", save_until_applied)
+    monkeypatch.setattr(log_format, "line_of", until_written)
     assert (await engine.apply()).applied and "No space left" in caplog.text
     assert (project / "calc.py").read_text() == FIXED + TAIL
+    monkeypatch.setattr(log_format, "line_of", line_of)
     await engine.undo()
     assert (project / "calc.py").read_text() == BROKEN + TAIL
 
 
-async def test_old_diffs_are_pruned_and_damaged_or_newer_ones_are_explained(engine, project, monkeypatch):
-    folder = paths.state_dir(project) / "runs"
-    write(folder, {"r2.json": "{cut", "r3.json": json.dumps({"format": 99})})
-    with pytest.raises(UsageError, match="newer Cascade"):
-        engine.find("r3")
-    with pytest.raises(UsageError, match="no finished run"):
-        engine.find("r2")
-    assert engine.find("1").changes.paths == ("calc.py",)
-    monkeypatch.setattr(archive, "KEPT", 1)
-    assert archive.Archive(project).new_id() == "r4"
-    assert sorted(file.name for file in folder.iterdir()) == ["r3.json", "r4.json"]
+async def test_an_undo_of_a_stashed_change_says_so_and_keeps_its_record(server, engine, project):
+    await engine.apply()
+    commit(project)
+    server.script("small", edit("x + x", "x * 2"), Say())
+    await engine.run(Task("add in double"))
+    await engine.apply()
+    git(project, "stash")
+    with pytest.raises(UsageError, match="r2 is not in your files"):
+        await engine.undo()
+    git(project, "stash", "pop")
+    assert (await engine.undo()).id == "r2" and (project / "calc.py").read_text() == FIXED + TAIL
+
+
+async def test_a_change_that_the_user_reverted_can_be_applied_again(engine, project):
+    await engine.apply()
+    write(project, {"calc.py": BROKEN + TAIL})
+    assert (await engine.apply()).applied and (project / "calc.py").read_text() == FIXED + TAIL
+
+
+async def test_the_rest_of_a_partly_applied_change_can_follow(server, engine_for, project):
+    server.script("small", Call("write_file", path="NOTES.md", content="Fixed.\n"), *FIX)
+    engine = engine_for()
+    before = tree(project)
+    await engine.run(Task(TASK))
+    assert (await engine.apply(only=["calc.py"])).state == "partly_applied"
+    assert (await engine.apply()).state == "applied" and (project / "NOTES.md").exists()
+    assert (await engine.undo()).state == "undone" and tree(project) == before
+
+
+@pytest.mark.parametrize(
+    ("commands", "words"),
+    [
+        ([("checkout", "-b", "other")], "is now on other"),
+        ([("-c", "sequence.editor=echo break >", "rebase", "-i", "HEAD")], "in the middle of a rebase"),
+        ([("commit", "--allow-empty", "-m", "more")], None),
+    ],
+    ids=["another branch", "a rebase that stops", "a commit"],
+)
+async def test_a_change_is_only_offered_if_the_checkout_moved_during_the_run(
+    server, engine_for, project, commands, words
+):
+    server.script("small", *FIX)
+    engine = engine_for()
+    commit(project)
+    run = await engine.run(Task(TASK))
+    for command in commands:
+        git(project, *command)
+    run = await engine.apply_if_verified(run)
+    assert run.applied == (words is None) and (words or "") in run.obstacle
+    assert (project / "calc.py").read_text() == (BROKEN if words else FIXED)
+    assert run.applied or (await engine.apply()).applied
+
+
+async def test_a_later_command_checks_again_since_files_outside_may_have_changed(server, engine_for, project):
+    write(project.parent, {"common/three.txt": "3"})
+    check = CALC["test_calc.py"].replace("3", "int(open('../common/three.txt').read())")
+    server.script("small", *FIX)
+    assert (await engine_for({"test_calc.py": check}).run(Task(TASK))).outcome == "verified"
+    write(project.parent, {"common/three.txt": "-1"})
+    run = await Engine(project).apply()
+    assert not run.applied and "is failed" in run.obstacle and (project / "calc.py").read_text() == BROKEN
+
+
+async def test_a_save_during_the_second_check_is_checked_too(engine, project):
+    def save_once(event):
+        if isinstance(event, CheckEnded) and event.stage == "attempt":
+            write(
+                project,
+                {"test_more.py": "from calc import add\n\ndef test_more():\n    assert add(5, 2) == 3\n"},
+            )
+
+    write(project, {"notes.md": "saved\n"})
+    run = await engine.apply(emit=save_once)
+    assert not run.applied and "is failed" in run.obstacle
+
+
+async def test_files_that_never_stop_changing_are_not_written_as_verified(engine, project, monkeypatch):
+    def save(event):
+        write(project, {"notes.md": f"{next(saves)}\n"})
+
+    monkeypatch.setattr(delivery, "MAX_RECHECKS", 1)
+    saves = itertools.count()
+    save(None)
+    assert "kept changing" in (await engine.apply(emit=save)).obstacle
+    assert (project / "calc.py").read_text() == BROKEN + TAIL
+    forced = await engine.apply(emit=save, force=True)
+    assert (forced.applied, forced.outcome) == (True, "unverified")

@@ -5,8 +5,10 @@ import random
 from datetime import datetime
 
 from cascade_lsp.gate.results import CheckResult
+from cascade_lsp.history.logs import RunLogs
 from cascade_lsp.history.store import GatewayCall
 from cascade_lsp.models.messages import Usage
+from cascade_lsp.record.entries import Began, Ended, Judged
 from cascade_lsp.record.runs import Attempt, Run, Task
 from cascade_lsp.workspace.changes import Change, ChangeSet
 
@@ -82,3 +84,16 @@ def varied(count, weeks):
         started = WEDNESDAY + number / count * weeks * WEEK
         fields = {"started": started, "frontier_only_usd": 0.35 * size, "changed": ["web/app.ts"]}
         yield run(*attempts, task_class=f"{name}/medium", **fields)
+
+
+def log_runs(root, count, changes=None):
+    """Logs that many finished runs: failed ones, or with `changes` ones that wait for review."""
+    logs = RunLogs(root)
+    for _ in range(count):
+        with logs.start(Began("", Task("a task"), WEDNESDAY, "fix/python/small")) as log:
+            if changes:
+                log.append(Judged(small("passed", changes=changes)))
+                log.append(Ended("waiting", "verified", "", 1.0, 1.0, "primary", "proven", changes))
+            else:
+                log.append(Ended("failed", "failed", "", 1.0, 0.0))
+    return log.run

@@ -11,7 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from cascade_lsp import __version__
 from cascade_lsp.cli import status, terminal
-from cascade_lsp.errors import CascadeError
+from cascade_lsp.errors import CascadeError, UsageError, WorkspaceError
 
 HELP = """A cheap model tries first, your own checks judge it, and a frontier model takes over if they fail.
 
@@ -79,9 +79,9 @@ def dispatch(arguments: list[str]) -> int:
         return int(code or 0)
     except CycloptsError as error:
         command = " ".join(["cascade", *named])
-        return _failed(f"{error} See `{command} --help`.", status.USAGE, arguments)
+        return _failed(UsageError(str(error).removesuffix("."), hint=f"see `{command} --help`"), arguments)
     except CascadeError as error:
-        return _failed(str(error), status.of_error(error), arguments)
+        return _failed(error, arguments)
     except BrokenPipeError:
         # The reader, such as `head`, has what it wanted; keep Python from trying again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -89,11 +89,11 @@ def dispatch(arguments: list[str]) -> int:
     except OSError as error:
         logging.getLogger(__name__).debug("The fault's origin:", exc_info=True)
         place = f"{error.filename}: " if error.filename else ""
-        return _failed(f"{place}{error.strerror or error}", status.USAGE, arguments)
+        return _failed(WorkspaceError(f"{place}{error.strerror or error}"), arguments)
 
 
-def _failed(message: str, code: int, arguments: list[str]) -> int:
-    terminal.tell(f"cascade: {message}", "red")
+def _failed(error: CascadeError, arguments: list[str]) -> int:
+    terminal.tell(f"cascade: {error}", "red")
     if "--json" in arguments:
-        terminal.document({"error": message})
-    return code
+        terminal.document(error.to_json())
+    return status.of_error(error)

@@ -7,7 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from cascade_lsp.batch import Batch, Entry
+from cascade_lsp.batch.ledger import BatchItem
+from cascade_lsp.batch.runner import Batch
 from cascade_lsp.cli import status, terminal
 from cascade_lsp.cli.options import COMMON, Common, Json, until_done
 from cascade_lsp.cli.progress import MARKS, Progress
@@ -64,8 +65,8 @@ def batch(
     return next((code for outcome, code in _STATUSES.items() if counts[outcome]), status.OK)
 
 
-async def _run(work: Batch, *, lines: bool) -> list[Entry]:
-    entries: list[Entry] = []
+async def _run(work: Batch, *, lines: bool) -> list[BatchItem]:
+    entries: list[BatchItem] = []
     async with Progress(quiet=True) as progress:
         progress.prefix = _bar(work, 0)
         async for entry in work.run(progress):

@@ -53,7 +53,7 @@ def apply(
         terminal.document(result.to_json())
     else:
         results.run(result)
-    return status.OK if result.applied else status.CONFLICT
+    return status.CONFLICT if result.conflicts or result.obstacle else status.OK
 
 
 def undo(run: RunId = None, /, *, json: Json = False, common: Common = COMMON) -> None:

@@ -12,9 +12,9 @@ from cascade_lsp.errors import UsageError
 from cascade_lsp.history import csv as sheet
 from cascade_lsp.history import html as web
 from cascade_lsp.history.charts import WEEKS
+from cascade_lsp.history.logs import RunLogs
 from cascade_lsp.history.report import build
 from cascade_lsp.history.since import parse
-from cascade_lsp.history.store import History
 
 
 def report(
@@ -32,7 +32,7 @@ def report(
         cascade report --since 30d --html report.html
     """
     # Not through the engine, whose imports take longer than most reports.
-    built = build(History(common.root()), parse(since) if since else None)
+    built = build(RunLogs(common.root()).history, parse(since) if since else None)
     for file, render in ((html, web.page), (csv, sheet.table)):
         if file:
             common.path(file).write_text(render(built), encoding="utf-8", newline="")

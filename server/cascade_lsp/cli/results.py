@@ -10,6 +10,12 @@ from cascade_lsp.run import summary
 from cascade_lsp.workspace.changes import ChangeSet
 
 _MAX_FINDINGS = 20
+_NOT_APPLIED = {
+    "undone": "Undone",
+    "discarded": "Discarded",
+    "rejected": "Rejected",
+    "superseded": "Not applied: a follow-up includes this change",
+}
 _DIFF: dict[str, Style] = {"--- ": "bold", "+++ ": "bold", "+": "green", "-": "red", "@@": "cyan"}
 
 
@@ -30,17 +36,18 @@ def run(run: Run) -> None:
 
 
 def next_step(run: Run) -> str:
-    if run.applied:
-        return (
-            f"Applied to {', '.join(run.written.paths) or 'nothing'}. To take it back: cascade undo {run.id}"
-        )
+    apply = f"cascade apply {run.id}"
     if run.conflicts:
         files = ", ".join(run.conflicts)
-        return (
-            f"Not applied: newer edits are in the way of {files}, and they stay. See: cascade show {run.id}"
-        )
+        return f"Not applied: your newer edits are kept, and they block {files}. See: cascade show {run.id}"
+    if run.applied:
+        rest = f" To apply the rest: {apply}." if run.is_waiting else ""
+        files = ", ".join(run.written.paths) or "nothing"
+        return f"Applied to {files}.{rest} To take it back: cascade undo {run.id}"
     if run.changes:
-        return f"Not applied. To apply it: cascade apply {run.id}"
+        return f"{_NOT_APPLIED.get(run.state, 'Not applied')}. To apply it: {apply}"
+    if run.state == "running":
+        return "It is still running."
     tried = any(attempt.changes for attempt in run.attempts)
     return "Your files are as they were." + (
         f" To see what was tried: cascade show {run.id}" if tried else ""

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -13,7 +13,7 @@ from cascade_lsp.cli.progress import Progress
 from cascade_lsp.config.layers import Overrides
 from cascade_lsp.config.settings import ExistingFailures, Mode
 from cascade_lsp.engine import Engine
-from cascade_lsp.errors import CascadeError, UsageError
+from cascade_lsp.errors import UsageError
 from cascade_lsp.record.runs import Run, Task
 from cascade_lsp.run.assignments import MAX_TASK_CHARS
 
@@ -91,15 +91,11 @@ async def _run(engine: Engine, task: Task, *, apply: bool, can_ask: bool) -> tup
     async with Progress() as progress:
         result = await engine.run(task, emit=progress, ask=progress.ask if can_ask else None)
         try:
-            if result.outcome == "verified" and apply:
-                result = await engine.apply(result.id, emit=progress)
+            if apply:
+                result = await engine.apply_if_verified(result, emit=progress)
         except asyncio.CancelledError:
             result = engine.find(result.id)
             return result, status.OK if result.applied else status.CANCELLED
-        except CascadeError as error:
-            return replace(
-                result, notes=(*result.notes, f"It could not be applied: {error}")
-            ), status.CONFLICT
         return result, status.of_run(result)
 
 

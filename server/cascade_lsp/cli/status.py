@@ -19,7 +19,7 @@ OF_OUTCOME = {
 
 
 def of_run(run: "Run") -> int:
-    return CONFLICT if run.conflicts else OF_OUTCOME[run.outcome]
+    return CONFLICT if run.conflicts or run.obstacle else OF_OUTCOME[run.outcome]
 
 
 def of_error(error: CascadeError) -> int:

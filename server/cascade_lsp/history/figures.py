@@ -10,16 +10,18 @@ from typing import Any, get_args
 
 from cascade_lsp.events import AttemptVerdict, CheckStatus, Outcome
 from cascade_lsp.history.database import Database
-from cascade_lsp.record.runs import total
+from cascade_lsp.record.runs import TURNED_DOWN, total
 
 Record = dict[str, Any]
 _KIND = ("task_class", "outcome", "primary", "escalation", "priced")
 _QUANTILES = {"median_seconds": 0.5, "p90_seconds": 0.9}
+# A change that the user turned down saved nothing.
+_FRONTIER = f"CASE WHEN state IN {TURNED_DOWN} THEN min(frontier_usd, cost_usd) ELSE frontier_usd END"
 
 
-def _known_sum(column: str) -> str:
+def _known_sum(column: str, value: str = "") -> str:
     """SQL's own sum would take an unknown cost for 0."""
-    return f"CASE count({column}) WHEN count(*) THEN total({column}) END AS {column}"
+    return f"CASE count({column}) WHEN count(*) THEN total({value or column}) END AS {column}"
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ def _groups_by_week(db: sqlite3.Connection, since: float) -> Iterator[tuple[date
             cost_usd + frontier_usd NOT NULL AS priced, count(*) AS runs,
             sum(tried_primary) AS tried_primary, sum(escalated) AS escalated,
             sum(skipped_primary) AS skipped_primary, total(added_seconds) AS primary_added_seconds,
-            {_known_sum("cost_usd")}, {_known_sum("frontier_usd")}
+            {_known_sum("cost_usd")}, {_known_sum("frontier_usd", _FRONTIER)}
         FROM runs WHERE at >= ? AND at < ? GROUP BY 1, 2, 3, 4, 5"""
     while (first := db.execute("SELECT min(at) FROM runs WHERE at >= ?", [since]).fetchone()[0]) is not None:
         day = date.fromtimestamp(first)

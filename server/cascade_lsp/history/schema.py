@@ -39,6 +39,7 @@ MIGRATIONS: list[str] = [
         PRIMARY KEY (task_class, lane, model)
     )
     """,
+    "ALTER TABLE runs ADD COLUMN state TEXT",
 ]
 # An index is no part of the format: every version reads and writes a file with or without it.
 _INDEXES = {"runs_by_seconds": "runs (seconds, at)", "attempts_by_seconds": "attempts (lane, seconds, at)"}

@@ -2,10 +2,6 @@
 
 It holds no prompt or source text, and so no reasons or findings either: they can quote source.
 No method raises. A history that cannot be used gives one `Notice`, on the thread that found it so.
-
-    history = History(root, emit)
-    tallies = history.evidence()  # for routing.memory's advise and describe
-    history.record(run)           # when a run ends, whatever its outcome; this also updates the memory
 """
 
 import sqlite3
@@ -44,13 +40,13 @@ class History:
         file = paths.state_dir(root) / "history.sqlite" if root else paths.state_home() / "history.sqlite"
         self.database = Database(file, emit)
 
-    def record(self, run: Run) -> None:
-        self.record_runs([run])
+    def record(self, run: Run) -> bool:
+        return self.record_runs([run])
 
-    def record_runs(self, runs: Sequence[Run]) -> None:
-        """One transaction. A run that is already there is not counted again."""
+    def record_runs(self, runs: Sequence[Run]) -> bool:
+        """One transaction; returns whether it was made. A run that is already there gets its new state."""
 
-        def change(db: sqlite3.Connection) -> None:
+        def change(db: sqlite3.Connection) -> bool:
             add_indexes(db)
             tallies = _load_tallies(db)
             for run in runs:
@@ -58,8 +54,9 @@ class History:
                     tallies[run.task_class] = tallies.get(run.task_class, ClassTally()).after(run)
             for task_class in tallies.keys() & {run.task_class for run in runs}:
                 _save_tally(db, task_class, tallies[task_class])
+            return True
 
-        self.database.write(change)
+        return bool(self.database.write(change))
 
     def record_calls(self, calls: Iterable[GatewayCall]) -> None:
         """One transaction."""
@@ -95,8 +92,9 @@ def _insert_run(db: sqlite3.Connection, run: Run) -> bool:
     what = (None, at, run.id, run.task_class, run.primary, run.escalation)
     route = (run.outcome, run.evidence, run.lane, bool(primaries), escalated, run.skipped_primary)
     spent = (run.cost_usd, run.frontier_only_usd, run.seconds, run.primary_added_seconds)
-    inserted = _insert(db, "runs", (*what, *route, *spent))
+    inserted = _insert(db, "runs", (*what, *route, *spent, run.state))
     if not inserted.rowcount:
+        db.execute("UPDATE runs SET state = ? WHERE at = ? AND name = ?", (run.state, at, run.id))
         return False
 
     key = inserted.lastrowid

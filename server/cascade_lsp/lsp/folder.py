@@ -91,6 +91,11 @@ class Folder:
         if not await self.allowed(again=True):
             raise UsageError("nothing was run: allow this workspace's checks first")
 
+    def waiting(self) -> str | None:
+        """The run whose change awaits review, as the runs' logs have it."""
+        run = self._engine.waiting() if self._engine else None
+        return run.id if run else None
+
     def cancel(self) -> bool:
         """Stops a task, or the second check of a change that is being applied."""
         return bool(self.working and (self.engine.cancel() or self.working.cancel()))

@@ -30,7 +30,7 @@ class RouteView:
         route = self._status["route"]
         match event:
             case events.RunStarted(run):
-                self._status.update(run=run, pending=None)
+                self._status.update(run=run, state="running", pending=None)
             case events.AttemptStarted(lane, model, number):
                 self._in_attempt = True
                 step = {"lane": lane, "model": model, "verdict": None, "reason": ""}

@@ -12,7 +12,7 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from cascade_lsp.config.paths import PROJECT_FILE
-from cascade_lsp.errors import UsageError
+from cascade_lsp.errors import CascadeError, UsageError
 from cascade_lsp.lsp import actions, config_file, route
 from cascade_lsp.lsp.arguments import Arguments, Settings, read, section
 from cascade_lsp.lsp.board import Board
@@ -94,7 +94,7 @@ class Session:
             except UsageError as error:
                 self.editor.warn(str(error))
             folder.reload()
-            folder.status.update()
+            folder.status.update(pending=None if folder.working else folder.waiting())
 
     async def _pull(self, folders: list[Folder]) -> list[Any]:
         if folders and self.editor.supports("workspace.configuration"):
@@ -150,7 +150,9 @@ class Session:
             if not self.editor.reviews:
                 # Some editors only log a command's error.
                 self.editor.say(message, types.MessageType.Error)
-            raise JsonRpcException(message, types.LSPErrorCodes.RequestFailed.value) from None
+            known = error if isinstance(error, CascadeError) else CascadeError(code="internal")
+            data = {"code": known.code, "hint": known.hint}
+            raise JsonRpcException(message, types.LSPErrorCodes.RequestFailed.value, data) from None
 
     async def _execute(self, command: str, given: object) -> Any:
         from cascade_lsp.lsp import commands

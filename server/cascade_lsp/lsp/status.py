@@ -5,7 +5,7 @@ from typing import Any
 from cascade_lsp.config.settings import Route
 from cascade_lsp.lsp.editor import Editor
 
-NO_RUN: dict[str, Any] = {"run": None, "lane": None, "model": None, "attempt": None, "cost_usd": None}
+NO_RUN: dict[str, Any] = dict.fromkeys(("run", "state", "lane", "model", "attempt", "cost_usd"))
 
 
 class Status:

@@ -1,7 +1,7 @@
 """A task in the editor, from the command that starts it to the edit that lands."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -35,11 +35,7 @@ async def run(folder: Folder, arguments: Arguments) -> dict[str, Any]:
 
     wish = folder.settings.apply if arguments.apply is None else arguments.apply
     if done.outcome == "verified" and wish in (True, "auto"):
-        try:
-            return (await _apply(folder, done.id)).to_json()
-        except WorkspaceError as error:
-            editor.warn(f"{summary.headline(done)}. Not applied: {error}")
-            return done.to_json()
+        return (await _deliver(folder, done, partial(engine.apply_if_verified, done))).to_json()
     _conclude(folder, done)
     if done.changes and wish is not False and not editor.reviews:
         editor.spawn(_review(folder, done))
@@ -50,7 +46,8 @@ async def run(folder: Folder, arguments: Arguments) -> dict[str, Any]:
 
 async def apply(folder: Folder, arguments: Arguments) -> dict[str, Any]:
     only = [_name(folder, file) for file in arguments.files] or None
-    return (await _apply(folder, arguments.run, only, arguments.force)).to_json()
+    work = partial(folder.engine.apply, arguments.run, only=only, force=arguments.force)
+    return (await _deliver(folder, folder.engine.find(arguments.run), work)).to_json()
 
 
 async def undo(folder: Folder, arguments: Arguments) -> dict[str, Any]:
@@ -59,7 +56,9 @@ async def undo(folder: Folder, arguments: Arguments) -> dict[str, Any]:
             arguments.run, write=partial(edits.write, folder, label="Undo Cascade")
         )
     folder.clear([route.SLOT])
-    folder.status.update(phase="idle", message=f"{done.id} was undone")
+    folder.status.update(
+        phase="idle", message=f"{done.id} was undone", state=done.state, pending=folder.waiting()
+    )
     return done.to_json()
 
 
@@ -67,7 +66,8 @@ async def discard(folder: Folder, arguments: Arguments) -> dict[str, Any]:
     done = folder.engine.discard(arguments.run)
     if folder.status["pending"] == done.id:
         folder.clear([route.SLOT])
-        folder.status.update(phase="idle", message=f"{done.id} was discarded", pending=None)
+        message = f"{done.id} was discarded"
+        folder.status.update(phase="idle", message=message, state=done.state, pending=folder.waiting())
     return done.to_json()
 
 
@@ -89,21 +89,17 @@ async def show(folder: Folder, arguments: Arguments) -> dict[str, Any]:
     return {**done.to_json(), **more}
 
 
-async def _apply(
-    folder: Folder, run_id: str | None, only: list[str] | None = None, force: bool = False
-) -> Run:
+async def _deliver(folder: Folder, offered: Run, apply: Callable[..., Awaitable[Run]]) -> Run:
     await folder.require_trust()  # A merged or partial change is checked again.
-    write = partial(edits.write, folder, label="Cascade")
-    offered = folder.engine.find(run_id)
     with _working(folder), folder.editor.progress("Cascade: applying") as report:
-        view = route.RouteView(folder, report)
         try:
-            done = await folder.engine.apply(offered.id, only=only, write=write, force=force, emit=view)
+            view = route.RouteView(folder, report)
+            done = await apply(write=partial(edits.write, folder, label="Cascade"), emit=view)
         except WorkspaceError:
             _conclude(folder, offered)
             raise
     _conclude(folder, done)
-    _announce(folder, done, *done.notes[len(offered.notes) :])
+    _announce(folder, done)
     return done
 
 
@@ -156,17 +152,20 @@ def _conclude(folder: Folder, done: Run) -> None:
         cost_usd=done.cost_usd,
         message=summary.headline(done),
         route=steps,
-        pending=done.id if done.changes and not done.applied else None,
+        state=done.state,
+        pending=done.id if done.is_waiting else folder.waiting(),
     )
     for line in summary.lines(done):
         folder.editor.log(line)
 
 
-def _announce(folder: Folder, done: Run, *objections: str) -> None:
-    if folder.editor.reviews:
+def _announce(folder: Folder, done: Run) -> None:
+    if done.obstacle and not done.conflicts:
+        folder.editor.warn(f"{summary.headline(done)}. {done.obstacle}")
+    elif folder.editor.reviews:
         return
-    if done.conflicts:
-        folder.editor.warn(f"not applied: {' '.join(objections) or ConflictError(done.conflicts)}")
+    elif done.conflicts:
+        folder.editor.warn(f"not applied: {done.obstacle or ConflictError(done.conflicts)}")
     elif done.applied:
         folder.editor.say(f"{summary.headline(done)}. Changed {', '.join(done.written.paths)}")
     else:

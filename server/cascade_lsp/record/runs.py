@@ -1,13 +1,29 @@
-"""A task, and the record of the run that it led to."""
+"""A task, and the run that it led to. `entries.py` builds a run from its log."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
-from cascade_lsp.events import AttemptVerdict, Evidence, Lane, Outcome
+from cascade_lsp.events import Action, AttemptVerdict, Evidence, Lane, Outcome
 from cascade_lsp.gate.results import CheckResult, Finding, Target
 from cascade_lsp.models.messages import Usage
 from cascade_lsp.workspace.changes import ChangeSet
+
+State = Literal[
+    "running",
+    "waiting",
+    "applied",
+    "partly_applied",
+    "undone",
+    "discarded",
+    "rejected",
+    "superseded",
+    "failed",
+    "cancelled",
+    "interrupted",
+    "no_change",
+]
+TURNED_DOWN = ("undone", "discarded", "rejected")
 
 
 @dataclass(frozen=True)
@@ -22,6 +38,14 @@ class Task:
     """The run whose change this one builds on, or "latest"."""
     cost_cap_usd: float | None = None
     """Lowers `limits.cost_usd`, as when a batch has little left."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One thing that a model did or said."""
+
+    action: Action
+    text: str
 
 
 @dataclass(frozen=True)
@@ -44,6 +68,9 @@ class Attempt:
     notes: tuple[str, ...] = ()
     interrupted: bool = False
     """The user or the spending cap ended it, so it says nothing about the model."""
+    message: str = ""
+    """The model's last words."""
+    steps: tuple[Step, ...] = ()
 
     @property
     def is_finished(self) -> bool:
@@ -65,6 +92,7 @@ class Attempt:
             "cost_usd": self.cost_usd,
             "seconds": round(self.seconds, 3),
             "changed": list(self.changes.paths),
+            "message": self.message,
             "checks": [check.to_json() for check in self.checks],
         }
 
@@ -93,14 +121,41 @@ class Run:
     notes: tuple[str, ...] = ()
     snapshot: str = ""
     """The digest of the tree on which the change was checked."""
-    applied: bool = False
+    checkout: str = ""
+    """The branch that the workspace was on when the run began."""
+    known_usd: float = 0.0
+    """The part of its cost that has a price."""
+    state: State = "running"
+    applied_paths: tuple[str, ...] = ()
     written: ChangeSet = field(default_factory=ChangeSet)
     """What applying wrote, after any merge: the thing to undo."""
-    judged: tuple[Outcome, str, Evidence | None] | None = None
-    """While applied: the run's own verdict, which that on the merged files has replaced."""
-    discarded: bool = False
     conflicts: tuple[str, ...] = ()
-    """Files whose newer edits kept the change from being applied."""
+    """Files whose newer edits kept this apply from writing. Like `obstacle`, it is not logged."""
+    obstacle: str = ""
+    """Why this apply did not write, if it was not a conflict between edits."""
+
+    @property
+    def applied(self) -> bool:
+        return self.state in ("applied", "partly_applied")
+
+    @property
+    def stands(self) -> bool:
+        """It has a change, and the user has not turned that down."""
+        return bool(self.changes) and self.state not in TURNED_DOWN
+
+    @property
+    def is_waiting(self) -> bool:
+        """Its change, or the rest of it, awaits the user's decision."""
+        return self.state in ("waiting", "partly_applied")
+
+    @property
+    def deciding(self) -> Attempt | None:
+        """The attempt whose change is on offer, or else the last."""
+        offered = [attempt for attempt in self.attempts if self.changes and attempt.changes == self.changes]
+        return next(reversed(offered or self.attempts), None)
+
+    def held_back(self, why: str, paths: tuple[str, ...] = ()) -> "Run":
+        return replace(self, obstacle=why, conflicts=paths, notes=(*self.notes, why))
 
     @property
     def cost_usd(self) -> float | None:
@@ -119,6 +174,8 @@ class Run:
             "reason": self.reason,
             "evidence": self.evidence,
             "lane": self.lane,
+            "state": self.state,
+            "message": self.deciding.message if self.deciding else "",
             "applied": self.applied,
             "conflicts": list(self.conflicts),
             "task_class": self.task_class,

@@ -1,13 +1,6 @@
 """The routing memory: skip the primary for a class of task on which it costs more than it saves.
 
-Pure decisions over the counts that the history keeps. The engine joins the two:
-
-    task_class = classify(task, scratch.files)
-    if route.adaptive and plan.primaries and plan.escalation:
-        wait = 0 if task.unattended else route.wait_usd_per_hour
-        advice = advise(history.evidence(), task_class, route.primary, plan.escalation, wait)
-        # Announce advice.reason if there is one. If advice.skip, drop the plan's primaries.
-    history.record(run)  # with run.task_class, and run.skipped_primary = advice.skip
+These are pure decisions over the counts that the history keeps.
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
 """Turns the user's task into what every attempt is given, or refuses it before anything is spent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from cascade_lsp.errors import Refused, UsageError
@@ -15,20 +15,6 @@ from cascade_lsp.workspace.scratch import Scratch
 MAX_TASK_CHARS = 200_000
 
 
-def standing(earlier: Run | None, load: Callable[[str], Run]) -> Run | None:
-    """The run whose change a follow-up builds on. One with nothing to keep leaves the one before it."""
-    while earlier and not _is_kept(earlier):
-        try:
-            earlier = load(earlier.task.follows) if earlier.task.follows else None
-        except UsageError:  # Pruned.
-            return None
-    return earlier
-
-
-def _is_kept(run: Run) -> bool:
-    return bool(run.changes) and not run.discarded
-
-
 def checked(task: Task, earlier: Run | None) -> Task:
     """The task as it will run. A follow-up carries the words and the permissions of the one before."""
     text = task.text.encode(errors="backslashreplace").decode().replace("\r\n", "\n").strip()
@@ -38,7 +24,7 @@ def checked(task: Task, earlier: Run | None) -> Task:
         raise UsageError(f"the task is over the limit of {MAX_TASK_CHARS:,} characters; pass text as a file")
     if earlier is None:
         return replace(task, text=text)
-    state = "whose change is in the files" if _is_kept(earlier) else "which was not done"
+    state = "whose change is in the files" if earlier.stands else "which was not done"
     text = f"{text}\n\nThis follows an earlier task, {state}:\n{earlier.task.text[:4000]}"
     return replace(
         task, text=text, allow_edit=(*task.allow_edit, *earlier.task.allow_edit), follows=earlier.id
@@ -54,8 +40,8 @@ def assignment(
     start = ChangeSet()
     if earlier:
         files += [change.path for change in earlier.changes if change.after is not None]
-        if not earlier.applied:
-            start = rebase(earlier.changes, scratch.workspace, buffers)
+        waiting = tuple(change for change in earlier.changes if change.path not in earlier.applied_paths)
+        start = rebase(ChangeSet(waiting), scratch.workspace, buffers)
     return Assignment(task.text, tuple(dict.fromkeys(files)), start=start, commands=commands)
 
 

@@ -1,98 +1,162 @@
-"""Drives the policy: takes the attempts that it asks for, until it says how the run ends."""
+"""Drives one run: takes the attempts that the policy asks for, and logs each thing as it happens."""
 
 import asyncio
+import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
-from cascade_lsp.config.settings import Config
+from cascade_lsp import events
 from cascade_lsp.errors import CascadeError
-from cascade_lsp.events import AttemptEnded, AttemptStarted, Emit, Escalating, Notice
-from cascade_lsp.record.runs import Attempt
-from cascade_lsp.routing.memory import Advice
-from cascade_lsp.routing.policy import Finish, Next, Plan, decide
-from cascade_lsp.run.lanes import Lanes, Turn
-from cascade_lsp.run.questions import Ask, Question
-from cascade_lsp.workers.assignment import Assignment
+from cascade_lsp.history.log import RunLog
+from cascade_lsp.history.logs import RunLogs
+from cascade_lsp.record.entries import AttemptBegan, Began, Judged, Noted, Paid
+from cascade_lsp.record.runs import Attempt, Run, Step
+from cascade_lsp.routing import memory, policy
+from cascade_lsp.routing.classes import classify
+from cascade_lsp.run.attempts import LiveAttempt
+from cascade_lsp.run.ending import ending
+from cascade_lsp.run.questions import Question
+from cascade_lsp.run.setup import Request, Setup, set_up
+from cascade_lsp.workspace.checkout import checkout
 
 _YES, _NO = "Escalate", "Do not escalate"
-# One reply in text is a single throw: take the likeliest first, and another one on a retry.
+# For models that edit as text: temperature 0 first, and 0.7 on retries.
 _FIRST_TEMPERATURE, _RETRY_TEMPERATURE = 0.0, 0.7
 
 
 class Cascade:
-    def __init__(self, config: Config, plan: Plan, emit: Emit, ask: Ask | None) -> None:
-        self.attempts: list[Attempt] = []
-        self.skipped_primary = False
-        self.notes: list[str] = []
-        self._config, self._plan, self._emit, self._ask = config, plan, emit, ask
+    def __init__(self, request: Request, logs: RunLogs, emit: events.Emit) -> None:
+        self._request, self._logs, self._listener = request, logs, emit
+        self._route, self._started = request.config.route, time.monotonic()
+        compares = any(check.compare and "completion" in check.on for check in request.config.gate.checks)
+        self._plan = policy.plan(self._route, unattended=request.task.unattended, compares=compares)
+        self.log: RunLog | None = None
+        """None until the run is set up. A run that stops earlier has spent nothing, and leaves no record."""
+        self._driving: asyncio.Task[policy.Finish] | None = None
         self._primary: asyncio.Task[Attempt] | None = None
 
-    async def run(self, work: Assignment, advice: Advice, lanes: Lanes) -> Finish:
-        await self._heed(advice)
-        while isinstance(step := decide(self._plan, self.attempts), Next):
-            if step.lane == "escalation" and self.attempts:
-                if not await self._may_escalate(f"{self.attempts[-1].model}: {step.reason}."):
-                    continue
-                self._emit(_escalating(self.attempts[-1], step))
-            retry = any(attempt.model == step.model for attempt in self.attempts)
-            temperature = _RETRY_TEMPERATURE if retry else _FIRST_TEMPERATURE
-            self._emit(AttemptStarted(step.lane, step.model, len(self.attempts) + 1))
-            briefed = replace(work, brief=_brief(self.attempts), temperature=temperature)
-            await self._take(Turn(lanes, step.lane, step.model, briefed))
-        return step
+    async def run(self) -> Run:
+        """If it is cancelled, however late, it returns a cancelled run, so that nothing is applied."""
+        finish, cancelled = None, False
+        with ExitStack() as open_log:
+            self._driving = asyncio.create_task(self._drive(open_log))
+            try:
+                finish = await self._driving
+            except asyncio.CancelledError:
+                cancelled = True
+                if caller := asyncio.current_task():
+                    caller.uncancel()
+            finally:
+                if self.log:
+                    end = ending(
+                        self.log.run, finish, self._request.config, self._seconds, cancelled=cancelled
+                    )
+                    self.log.append(end)
+        if self.log:
+            return self.log.run
+        return Run("", self._request.task, time.time(), "cancelled", "cancelled", "", state="cancelled")
+
+    def cancel(self) -> bool:
+        return bool(self._driving and (self._driving.cancelling() or self._driving.cancel()))
 
     def escalate(self) -> bool:
         """Leaves the primary now. Returns whether there was one to leave, and somewhere to go."""
         return bool(self._plan.escalation and self._primary and self._primary.cancel())
 
-    async def _heed(self, advice: Advice) -> None:
-        if advice.skip and not await self._may_escalate(advice.reason):
+    async def _drive(self, open_log: ExitStack) -> policy.Finish:
+        task, route, at = self._request.task, self._route, time.time()
+        place = checkout(self._request.root)
+        async with set_up(self._request, self._plan, self._emit) as setup:
+            pair = (route.primary[0] if route.primary else None, route.escalation)
+            began = Began(
+                "", task, at, classify(task, setup.scratch.files), *pair, setup.scratch.digest, place
+            )
+            self.log = log = open_log.enter_context(self._logs.start(began))
+            self._emit(events.RunStarted(log.run.id))
+            await self._consult_memory(log)
+            while isinstance(step := policy.decide(self._plan, log.run.attempts), policy.Next):
+                if step.lane == "escalation" and log.run.attempts:
+                    last = log.run.attempts[-1]
+                    if not await self._may_escalate(log, f"{last.model}: {step.reason}."):
+                        continue
+                    self._emit(_escalating(last, step))
+                await self._attempt(log, setup, step)
+            return step
+
+    async def _attempt(self, log: RunLog, setup: Setup, step: policy.Next) -> None:
+        earlier = log.run.attempts
+        is_retry = any(attempt.model == step.model for attempt in earlier)
+        temperature = _RETRY_TEMPERATURE if is_retry else _FIRST_TEMPERATURE
+        assignment = replace(setup.assignment, brief=_brief(earlier), temperature=temperature)
+        log.append(AttemptBegan(step.lane, step.model))
+        self._emit(events.AttemptStarted(step.lane, step.model, len(earlier) + 1))
+        live = LiveAttempt(setup, step.lane, step.model, assignment)
+        working = asyncio.create_task(live.run())
+        self._primary = working if step.lane == "primary" else None
+        try:
+            self._ended(log, await working)
+        except asyncio.CancelledError:
+            if self._driving and self._driving.cancelling():
+                self._ended(log, live.interrupted("cancelled"))
+                raise
+            self._ended(log, live.interrupted("you asked to escalate"))
+        except CascadeError:  # Such as a full disk. What the attempt spent is still counted.
+            log.append(Judged(live.interrupted("the run could not go on")))
+            raise
+
+    async def _consult_memory(self, log: RunLog) -> None:
+        route, plan = self._route, self._plan
+        if not (route.adaptive and plan.primaries and plan.escalation):
+            return
+        wait = 0 if log.run.task.unattended else route.wait_usd_per_hour
+        tallies = self._logs.history.evidence()
+        advice = memory.advise(tallies, log.run.task_class, route.primary, plan.escalation, wait)
+        if advice.skip and not await self._may_escalate(log, advice.reason):
             return
         if advice.skip:
-            self._plan, self.skipped_primary = replace(self._plan, primaries=()), True
+            self._plan = replace(plan, primaries=())
         if advice.reason:
-            self._note(advice.reason)
+            self._note(log, Noted(advice.reason, advice.skip))
 
-    async def _may_escalate(self, why: str) -> bool:
-        """On a no, the plan loses its escalation model."""
-        if not self._config.route.confirm_escalation:
+    async def _may_escalate(self, log: RunLog, why: str) -> bool:
+        """If the answer is no, the plan loses its escalation model."""
+        ask, model = self._request.ask, self._plan.escalation
+        if not self._route.confirm_escalation:
             return True
-        question = Question(f"{why} Send the task and code to {self._plan.escalation}?", (_YES, _NO))
-        if self._ask and await self._ask(question) == _YES:
+        if ask and await ask(Question(f"{why} Send the task and code to {model}?", (_YES, _NO))) == _YES:
             return True
-        cause = "you declined" if self._ask else "confirm_escalation is on, and there is nobody to ask"
-        self._note(f"Not escalating to {self._plan.escalation}: {cause}.")
+        cause = "you declined" if ask else "confirm_escalation is on, and there is nobody to ask"
+        self._note(log, Noted(f"Not escalating to {model}: {cause}."))
         self._plan = replace(self._plan, escalation=None)
         return False
 
-    async def _take(self, turn: Turn) -> None:
-        task = asyncio.create_task(turn.take(self._config.limits))
-        self._primary = task if turn.lane == "primary" else None
-        try:
-            self._ended(await task)
-        except asyncio.CancelledError:
-            current = asyncio.current_task()
-            if current and current.cancelling():
-                self._ended(turn.interrupted("cancelled"))
-                raise
-            self._ended(turn.interrupted("you asked to escalate"))
-        except CascadeError:  # Such as a full disk. What the attempt spent is still counted.
-            self.attempts.append(turn.interrupted("the run could not go on"))
-            raise
+    def _emit(self, event: events.Event) -> None:
+        """Steps and costs are logged as they happen, so that a kill loses none."""
+        match event:
+            case events.Spent(cost_usd, known_usd) if self.log:
+                self.log.append(Paid(cost_usd, known_usd, self._seconds))
+            case events.Stepped(action, text) if self.log:
+                self.log.append(Step(action, text))
+        self._listener(event)
 
-    def _ended(self, attempt: Attempt) -> None:
-        self.attempts.append(attempt)
-        self._emit(AttemptEnded(attempt.lane, attempt.model, attempt.verdict, attempt.reason))
+    def _ended(self, log: RunLog, attempt: Attempt) -> None:
+        log.append(Judged(attempt))
+        self._emit(events.AttemptEnded(attempt.lane, attempt.model, attempt.verdict, attempt.reason))
 
-    def _note(self, text: str) -> None:
-        self.notes.append(text)
-        self._emit(Notice(text))
+    def _note(self, log: RunLog, note: Noted) -> None:
+        log.append(note)
+        self._emit(events.Notice(note.text))
+
+    @property
+    def _seconds(self) -> float:
+        return time.monotonic() - self._started
 
 
 def _brief(attempts: Sequence[Attempt]) -> str:
-    """What failed and which files were touched; never the edits, for a model follows a plan that it sees.
+    """What failed and which files were touched. Never the edits: a model follows a plan that it sees.
 
-    After a pass there is none: attempts that must agree have to be independent.
+    After a pass there is none, because attempts that must agree have to be independent.
     """
     last = attempts[-1] if attempts else None
     if not last or last.verdict == "passed" or not (last.changes and last.brief):
@@ -100,8 +164,8 @@ def _brief(attempts: Sequence[Attempt]) -> str:
     return f"It touched {', '.join(last.changes.paths[:20])}, and failed:\n{last.brief}"
 
 
-def _escalating(last: Attempt, step: Next) -> Escalating:
+def _escalating(last: Attempt, step: policy.Next) -> events.Escalating:
     place = next((finding for finding in last.failures if finding.path), None)
     path = place.path if place else None
     line = place.line if place and path not in last.changes.paths else None
-    return Escalating(last.model, step.model, step.reason, last.failing_check, path, line)
+    return events.Escalating(last.model, step.model, step.reason, last.failing_check, path, line)

@@ -16,6 +16,8 @@ def headline(run: Run) -> str:
 
 
 def outcome(run: Run) -> str:
+    if run.state in ("running", "interrupted"):
+        return f"{run.state.capitalize()}: {run.reason}"
     if run.evidence:
         return f"Verified ({run.evidence}: {_EVIDENCE[run.evidence]})"
     return run.outcome.capitalize() + ("" if run.outcome == "cancelled" else f": {run.reason}")
@@ -45,7 +47,7 @@ def balance(run: Run) -> str:
         text += f"; {run.escalation} alone: {money(alone)}" + ("" if alone is None else " (estimate)")
         if spent is not None and alone is not None and spent > alone:
             text += f", a loss of {money(spent - alone)}"
-        elif spent is not None and alone is not None and spent < alone and run.changes:
+        elif spent is not None and alone is not None and spent < alone and run.stands:
             text += f", a saving of {money(alone - spent)}"
     added = run.primary_added_seconds
     return f"{text}." + (f" The primary added {added:.1f} s." if added else "")

@@ -52,6 +52,13 @@ class Repository:
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         return text_of(self.top / named if named else default) + "\n" + text_of(self.common / "info/exclude")
 
+    def head(self) -> str:
+        """The branch's name, or else the commit's."""
+        return (
+            self._ask("symbolic-ref", "--quiet", "--short", "HEAD").strip()
+            or text_of(self.folder / "HEAD")[:12]
+        )
+
     def stamp(self) -> tuple[int, ...]:
         """Changes with a commit, a checkout, a new tag or a change to the index."""
         own = (self.folder / name for name in (".", "HEAD", "index", "logs/HEAD"))

@@ -1,12 +1,13 @@
 """The attempt loop: ask the model, do what it says, and go on until it stops or must be stopped."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from cascade_lsp.config.settings import Limits
 from cascade_lsp.errors import ModelError, Refused
-from cascade_lsp.events import Activity, Emit
+from cascade_lsp.events import Action, Activity, Emit, Stepped
 from cascade_lsp.models.faults import ContextOverflow, NoTools
 from cascade_lsp.models.messages import Message, Reply, ToolCall, Usage, estimate_tokens
 from cascade_lsp.models.model import Model
@@ -15,6 +16,7 @@ from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.stall import Stall
 from cascade_lsp.workers.agent.tools import ChecksFailed, Toolbox
 from cascade_lsp.workers.assignment import Assignment, Examiner
+from cascade_lsp.workers.worker import Work
 from cascade_lsp.workspace.scratch import Scratch
 
 Supervisor = Callable[[Sequence[Message]], Awaitable[str | None]]
@@ -22,6 +24,9 @@ Supervisor = Callable[[Sequence[Message]], Awaitable[str | None]]
 
 _TOOL_TOKENS = 600
 _MAX_RESULT_CHARS = 60_000
+_MAX_WORDS_CHARS = 8000
+_ACTIONS: dict[str, Action] = {"read": "read", "list": "read", "search": "read", "run": "run"}
+_CODE = re.compile(r"^(`{3,}).*?(^\1|\Z)", re.M | re.S)
 
 
 class Agent:
@@ -32,26 +37,32 @@ class Agent:
         scratch: Scratch,
         examiner: Examiner,
         *,
+        limits: Limits,
+        supervisor: Supervisor,
         charge: Callable[[Usage], None],
         emit: Emit,
     ) -> None:
         self.draft = Draft(scratch, examiner.refusal, work.start)
-        self.last_refusal = ""
+        self._last_refusal, self._last_words, self._usage = "", "", Usage()
         self._model, self._work, self._examiner = model, work, examiner
-        self._charge, self._emit = charge, emit
+        self._limits, self._supervisor, self._pay, self._emit = limits, supervisor, charge, emit
         self._room = model.context_tokens - min(model.max_output_tokens, model.context_tokens // 2)
         max_chars = min(self._room, _MAX_RESULT_CHARS)
         self._tools = Toolbox(self.draft, examiner, commands=work.commands, max_chars=max_chars)
         self._stall = Stall()
         self._messages: list[Message] = []
 
-    async def run(self, limits: Limits, supervisor: Supervisor) -> str | None:
-        """Returns why it was stopped, or None if the model finished. Raises ModelError."""
+    @property
+    def work(self) -> Work:
+        return Work(self.draft.changes, self._usage, self._last_words, self._last_refusal)
+
+    async def run(self) -> str | None:
+        limits = self._limits
         try:
             async with asyncio.timeout(limits.attempt_seconds):
                 await self._open()
                 for _ in range(limits.steps):
-                    if reason := self._stall.reason or await supervisor(self._messages):
+                    if reason := self._stall.reason or await self._supervisor(self._messages):
                         return reason
                     reply = await self._ask()
                     if await (self._use_tools(reply) if self._model.uses_tools else self._use_text(reply)):
@@ -91,7 +102,18 @@ class Agent:
             else:
                 self._charge(reply.usage)
                 self._messages.append(reply.message)
+                self._hear(reply.message.text)
                 return reply
+
+    def _charge(self, usage: Usage) -> None:
+        self._usage += usage
+        self._pay(usage)
+
+    def _hear(self, text: str) -> None:
+        words = text if self._model.uses_tools else _CODE.sub("", text)
+        if words := words.strip()[:_MAX_WORDS_CHARS]:
+            self._last_words = words
+            self._emit(Stepped("say", words))
 
     async def _shrink(self) -> bool:
         """The server has less room than we knew. Returns whether there was anything left to drop."""
@@ -120,14 +142,16 @@ class Agent:
 
     async def _answer(self, call: ToolCall) -> Message:
         subject = next((call.arguments[k] for k in ("pattern", "path", "command") if k in call.arguments), "")
-        self._emit(Activity(f"{call.name} {subject}".strip()[:120]))
+        doing = f"{call.name} {subject}".strip()[:120]
+        self._emit(Activity(doing))
+        self._emit(Stepped(_ACTIONS.get(call.name.partition("_")[0], "edit"), doing))
         try:
             answer = Message("tool", await self._tools.run(call), answers=call)
         except ChecksFailed as failures:
             self._stall.failed(str(failures))
             answer = Message("tool", str(failures), answers=call)
         except Refused as refusal:
-            self.last_refusal = str(refusal)
+            self._last_refusal = str(refusal)
             answer = Message("tool", f"Refused: {refusal}", answers=call, is_error=True)
         self._stall.called(call, self.draft.changes.digest)
         return answer
@@ -138,7 +162,7 @@ class Agent:
         if reply.cut_off:
             return self._object(prompts.join(prompts.CUT_OFF, *faults))
         if faults:
-            self.last_refusal = faults[0]
+            self._last_refusal = faults[0]
             return self._object(prompts.REFUSED.format("\n".join(faults)))
         return self.draft.changes != self._work.start or self._object(prompts.NO_EDIT)
 

@@ -14,7 +14,7 @@ from cascade_lsp.workspace.changes import Change, ChangeSet
 _FIX, _IGNORE = "Fix them", "Ignore them"
 
 
-class Examiner:
+class TaskGate:
     def __init__(
         self, gate: Gate, existing: ExistingFailures, target: Target | None, ask: Ask | None
     ) -> None:

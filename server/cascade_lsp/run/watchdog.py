@@ -18,7 +18,7 @@ MAX_CALLS = 8
 TIMEOUT_SECONDS = 30
 
 
-class Referee:
+class Watchdog:
     """Each step is judged while the model takes its next one, so that the judge adds little wait."""
 
     def __init__(self, model: Model, task: str, budget: Budget) -> None:

@@ -1,0 +1,1 @@
+"""Unattended tasks from a file."""

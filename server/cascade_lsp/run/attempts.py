@@ -1,0 +1,99 @@
+"""One attempt: a worker makes a change, and then the gate judges it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cascade_lsp.errors import ModelError
+from cascade_lsp.events import Lane
+from cascade_lsp.gate.results import Verdict
+from cascade_lsp.models.messages import Message
+from cascade_lsp.record.runs import Attempt, total
+from cascade_lsp.run.setup import Setup
+from cascade_lsp.run.watchdog import Watchdog
+from cascade_lsp.workers.agent.loop import Agent
+from cascade_lsp.workers.assignment import Assignment
+from cascade_lsp.workers.worker import Worker
+from cascade_lsp.workspace.changes import ChangeSet
+
+
+class LiveAttempt:
+    """An attempt in progress. If it is cancelled, `interrupted` gives what it has spent and edited."""
+
+    def __init__(self, setup: Setup, lane: Lane, model_id: str, assignment: Assignment) -> None:
+        self.lane, self._model, self._start = lane, setup.models[model_id], assignment.start
+        self._gate, self._budget = setup.gate, setup.budget
+        judge = setup.judge if lane == "primary" else None
+        self._watchdog = Watchdog(judge, assignment.task, setup.budget) if judge else None
+        self._worker: Worker = Agent(
+            self._model,
+            assignment,
+            setup.scratch,
+            setup.gate,
+            limits=setup.config.limits,
+            supervisor=self._supervise,
+            charge=lambda usage: setup.budget.charge(self._model.ref, usage),
+            emit=setup.emit,
+        )
+        self._first_cost, self._started = len(setup.budget.costs), time.monotonic()
+        self._capped: str | None = None
+
+    async def run(self) -> Attempt:
+        stopped = error = None
+        try:
+            stopped = await self._worker.run()
+        except ModelError as fault:
+            error = str(fault)
+        finally:
+            if self._watchdog:
+                await self._watchdog.aclose()
+
+        work = self._worker.work
+        if work.changes == self._start:
+            refusal = work.refusal.partition("\n")[0][:200]
+            verdict = Verdict(
+                "failed", f"made no change; refused: {refusal}" if refusal else "made no change"
+            )
+        else:
+            verdict = await self._gate.verdict(work.changes)
+
+        attempt = self._judged(verdict)
+        # A change that was cut short may be half of the task, unless it is proven.
+        # A follow-up's proof may come from the change that it builds on.
+        unfinished = (error or stopped) and (verdict.evidence != "proven" or self._start)
+        if verdict.status != "failed" and not unfinished:
+            return attempt
+        if error or self._capped:
+            reason = error or self._capped or ""
+            return replace(attempt, verdict="error", reason=reason, evidence=None, interrupted=not error)
+        if stopped and verdict.status != "failed":
+            return replace(attempt, verdict="failed", reason=f"{stopped}, before it finished", evidence=None)
+        return replace(attempt, reason=f"{stopped}; {verdict.reason}") if stopped else attempt
+
+    def interrupted(self, reason: str) -> Attempt:
+        return replace(self._judged(Verdict("failed", reason)), interrupted=True)
+
+    def _judged(self, verdict: Verdict) -> Attempt:
+        work = self._worker.work
+        return Attempt(
+            self.lane,
+            self._model.ref.id,
+            verdict.status,
+            verdict.reason,
+            usage=work.usage,
+            cost_usd=total(self._budget.costs[self._first_cost :]),
+            seconds=time.monotonic() - self._started,
+            checks=verdict.checks,
+            failing_check=verdict.failing_check,
+            failures=verdict.failures,
+            evidence=verdict.evidence,
+            changes=ChangeSet() if work.changes == self._start else work.changes,
+            brief=verdict.brief,
+            fingerprint=verdict.fingerprint,
+            notes=verdict.notes,
+            message=work.message,
+        )
+
+    async def _supervise(self, messages: Sequence[Message]) -> str | None:
+        self._capped = self._budget.refusal(self._model.ref)
+        return self._capped or (await self._watchdog.stuck(messages) if self._watchdog else None)

@@ -1,0 +1,26 @@
+"""A worker makes one attempt's change. An assignment goes in; a change, its usage and some words come out."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from cascade_lsp.models.messages import Usage
+from cascade_lsp.workspace.changes import ChangeSet
+
+
+@dataclass(frozen=True)
+class Work:
+    changes: ChangeSet
+    usage: Usage
+    message: str = ""
+    """The worker's last words."""
+    refusal: str = ""
+    """The last thing that it was not allowed to do."""
+
+
+class Worker(Protocol):
+    @property
+    def work(self) -> Work:
+        """What it has done so far. This is true at any moment, so a cancelled attempt still counts."""
+
+    async def run(self) -> str | None:
+        """Returns why it was stopped, or None if it finished. Raises ModelError."""

@@ -1,0 +1,51 @@
+import pytest
+
+from cascade_lsp.engine import Engine
+from cascade_lsp.errors import UsageError
+from cascade_lsp.record.runs import Task
+from tests.moves import FIX, SPOIL, TASK, edit
+from tests.projects import BROKEN
+from tests.scripted.turns import Call, Say
+
+
+def states(project):
+    engine = Engine(project)
+    return [engine.find(f"r{number}").state for number in range(1, int(engine.find().id[1:]) + 1)]
+
+
+async def test_a_run_read_from_its_log_has_the_models_steps_and_words(server, engine_for, project):
+    server.script("small", Call("read_file", path="calc.py"), *FIX)
+    run = await engine_for().run(Task(TASK))
+    kept = Engine(project).find()
+    assert kept.to_json() == run.to_json() and (kept.state, kept.to_json()["message"]) == (
+        "waiting",
+        "Fixed.",
+    )
+    steps = [(step.action, step.text) for step in kept.attempts[0].steps]
+    assert steps == [("read", "read_file calc.py"), ("edit", "edit_file calc.py"), ("say", "Fixed.")]
+
+
+async def test_a_waiting_change_stays_in_reach_through_its_follow_ups(server, engine_for, project):
+    server.script("small", *FIX, Say("No."), edit("a + b + 0", "a + b"), Say())
+    engine = engine_for(route={"mode": "primary"})
+    await engine.run(Task(TASK))
+    await engine.run(Task("also add zero", follows="latest"))
+    assert states(project) == ["waiting", "no_change"] and engine.waiting().id == "r1"
+    await engine.run(Task("also add zero", follows="latest"))
+    assert states(project) == ["superseded", "no_change", "waiting"] and engine.waiting().id == "r3"
+    engine.discard()
+    assert states(project) == ["waiting", "no_change", "discarded"] and engine.waiting().id == "r1"
+    with pytest.raises(UsageError, match="r3 was discarded"):
+        await engine.apply()
+
+
+async def test_an_undone_change_is_no_saving_and_a_follow_up_leaves_it_out(server, engine_for, project):
+    server.script("small", *FIX, *SPOIL)
+    engine = engine_for(route={"mode": "primary"})
+    await engine.apply_if_verified(await engine.run(Task(TASK)))
+    assert engine.report().totals["saved_usd"] > 0
+    await engine.undo()
+    assert engine.report().totals["saved_usd"] == 0
+    run = await engine.run(Task("multiply", follows="latest"))
+    assert run.attempts[0].changes.changes[0].after == BROKEN.replace("a - b", "a * b  # weak-edit").encode()
+    assert states(project) == ["undone", "failed"]
