@@ -29,9 +29,8 @@ export interface Status {
 export interface Run {
   id: string;
   outcome: Outcome;
-  applied: boolean;
   conflicts: string[];
-  notes: string[];
+  obstacle: string | null;
 }
 
 export interface ChangedFile {

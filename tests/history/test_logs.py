@@ -11,10 +11,10 @@ from cascade_lsp.errors import UsageError
 from cascade_lsp.history import pruning, report
 from cascade_lsp.history.contents import Contents
 from cascade_lsp.history.logs import RunLogs
-from cascade_lsp.record.entries import Began, Marked, Writing, Wrote
-from cascade_lsp.record.runs import Task
+from cascade_lsp.record.entries import AttemptBegan, Began, Judged, Marked, Writing, Wrote
+from cascade_lsp.record.runs import Step, Task
 from cascade_lsp.workspace.changes import Change, ChangeSet
-from tests.history.samples import log_runs
+from tests.history.samples import log_runs, small
 from tests.projects import write
 
 
@@ -139,3 +139,13 @@ def test_a_damaged_or_newer_log_is_explained_and_its_number_is_not_used_again(tm
         RunLogs(tmp_path).load("r2")
     with RunLogs(tmp_path).start(Began("", Task("a task"), 1.0, "")) as log:
         assert log.run.id == "r4"
+
+
+def test_a_secret_in_the_task_or_a_models_words_is_not_stored(tmp_path):
+    said = "connect to postgres://app:s3cr3t-Passw0rd@db.internal/shop"
+    with RunLogs(tmp_path).start(Began("", Task(said), 1.0, "")) as log:
+        log.append(
+            AttemptBegan("primary", "box/small"), Step("say", said), Judged(small("failed", message=said))
+        )
+    stored = (folder_of(tmp_path) / "r1.jsonl").read_text()
+    assert stored.count("db.internal") == 3 and "s3cr3t" not in stored

@@ -36,16 +36,14 @@ export async function apply(
   force = false,
 ) {
   const argument = { run: change.run, files: only?.map(({ path }) => path), force };
-  const { applied, conflicts, notes } = await server.execute("cascade.apply", change.folder, argument);
-  // A change that merged but then failed its second check comes back with one more note, which says so.
-  const objection = notes.find((note) => !change.notes.includes(note));
-  if (applied) {
+  const { conflicts, obstacle } = await server.execute("cascade.apply", change.folder, argument);
+  if (conflicts.length === 0) {
     await review.close(change);
     // With a changed file in front, the editor's own Undo takes the change back.
     const edited = (only ?? change.files).find(({ after }) => after !== null);
     if (edited) await vscode.window.showTextDocument(vscode.Uri.parse(edited.uri));
-  } else if (objection && !force) {
-    offer("warning", `Cascade: not applied. ${objection}`, {
+  } else if (obstacle && !force) {
+    offer("warning", `Cascade: not applied. ${obstacle}`, {
       "Apply Anyway": () => apply(server, review, change, only, true),
     });
   } else {

@@ -1,12 +1,17 @@
 import * as vscode from "vscode";
 import { withoutLinks } from "./text";
 
-/** The server's messages speak of files and variables. In the editor, these commands do the same. */
-const MENDS: [label: string, command: string, when: RegExp][] = [
-  ["Set API Key", "setKey", /export your key|the key in \w+ was rejected/],
-  ["Choose Models", "chooseModels", /model is chosen|has no model|unknown provider/],
-  ["Show Log", "showLog", /^/],
-];
+const SET_KEY = { "Set API Key": "cascade.editor.setKey" };
+const CHOOSE_MODELS = { "Choose Models": "cascade.editor.chooseModels" };
+/** By the error's code. The server's hints speak of files and variables; these commands do the same. */
+const FIXES: Record<string, Record<string, string>> = {
+  key_missing: SET_KEY,
+  key_malformed: SET_KEY,
+  key_rejected: SET_KEY,
+  no_model: CHOOSE_MODELS,
+  unknown_model: CHOOSE_MODELS,
+  unknown_provider: CHOOSE_MODELS,
+};
 
 export class Untrusted extends Error {
   constructor() {
@@ -50,10 +55,8 @@ export async function reportFailure(action: () => unknown): Promise<unknown> {
       offer("warning", error.message, { "Manage Workspace Trust": "workbench.trust.manage" });
     } else if (!(error instanceof vscode.CancellationError)) {
       const problem = error instanceof Error ? error.message : String(error);
-      const mends = MENDS.filter(([, , pattern]) => pattern.test(problem)).map(
-        ([label, name]) => [label, `cascade.editor.${name}`] as const,
-      );
-      offer("error", `Cascade: ${problem}`, Object.fromEntries(mends));
+      const code = (error as { data?: { code?: string } } | undefined)?.data?.code ?? "";
+      offer("error", `Cascade: ${problem}`, { ...FIXES[code], "Show Log": "cascade.editor.showLog" });
     }
     return undefined;
   }

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any, get_args
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.history.contents import Contents
 from cascade_lsp.record.entries import Judged, LogEntry
+from cascade_lsp.redaction import hide
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 FORMAT = 2
 _CLASSES = {kind.__name__: kind for kind in get_args(LogEntry)}
+_PROSE = ("text", "message", "reason", "brief")
 Document = dict[str, Any]
 
 
@@ -31,7 +33,11 @@ def line_of(entry: LogEntry, contents: Contents) -> bytes:
 
     if isinstance(entry, Judged):
         entry = Judged(replace(entry.attempt, checks=tuple(map(_shown_part, entry.attempt.checks))))
-    document = {"format": FORMAT, "entry": type(entry).__name__, **asdict(entry)}
+    document = {
+        "format": FORMAT,
+        "entry": type(entry).__name__,
+        **asdict(entry, dict_factory=_without_secrets),
+    }
     return b"\n" + json.dumps(document, default=plain).encode()
 
 
@@ -93,6 +99,11 @@ def from_format_1(content: bytes) -> Iterator[Document]:
         }
     if run["applied"]:
         yield {"entry": "Wrote", "succeeded": True}
+
+
+def _without_secrets(fields: list[tuple[str, Any]]) -> Document:
+    """Only in prose. Paths and file contents stay exact, because apply and undo write them."""
+    return {name: hide(value) if name in _PROSE else value for name, value in fields}
 
 
 def _shown_part(check: CheckResult) -> CheckResult:

@@ -178,6 +178,7 @@ class Run:
             "message": self.deciding.message if self.deciding else "",
             "applied": self.applied,
             "conflicts": list(self.conflicts),
+            "obstacle": self.obstacle or None,
             "task_class": self.task_class,
             "skipped_primary": self.skipped_primary,
             "changed": list((self.written if self.applied else self.changes).paths),
