@@ -11,7 +11,6 @@ export interface Reviewed {
   run: string;
   title: string;
   files: ChangedFile[];
-  notes: string[];
 }
 
 /** Shows a run's change in VS Code's own diff view. */
@@ -80,14 +79,14 @@ export class Review implements vscode.Disposable {
   }
 
   private async fetch(folder: vscode.WorkspaceFolder, run: string | null | undefined): Promise<Reviewed> {
-    const { id, outcome, files, notes } = await this.server.execute(
+    const { id, outcome, files } = await this.server.execute(
       "cascade.show",
       folder,
       run ? { run } : {},
     );
     const where = vscode.workspace.workspaceFolders?.length === 1 ? "" : ` in ${folder.name}`;
     const what = files.length === 1 ? `: ${files[0]?.path ?? ""}` : "";
-    return { folder, run: id, files, notes, title: `Cascade ${id}${where} (${outcome})${what}` };
+    return { folder, run: id, files, title: `Cascade ${id}${where} (${outcome})${what}` };
   }
 
   /** By its label: the API does not say what the tab of a diff of several files holds. */
