@@ -25,10 +25,11 @@ async def run(
     """`reports` is the default for `report`. `complaint` finds a failure that no report may show."""
     job = replace(job, check=job.check.model_copy(update={"report": job.check.report or reports}))
     done, written = await job.run_for_any_reports(*arguments, env=env)
-    output = done.output.replace("\r", "")
+    # `output` has both streams, but leaves out the middle of a long build.
+    output = f"{done.stdout}\n{done.output}".replace("\r", "")
     errors = list(dict.fromkeys(_compiler_errors(output, job)))
     if not errors and (said := complaint.search(output)):
-        errors = [Finding(" ".join(said[1].split())[:500])]
+        errors = [Finding(" ".join(said[said.lastindex or 0].split())[:500])]
     if not written and not errors:
         if done.status:
             raise Broken(f"exit status {done.status}: {last_line(output)}")

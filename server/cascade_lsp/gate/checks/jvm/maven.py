@@ -11,11 +11,12 @@ from cascade_lsp.gate.checks.kind import Kind
 from cascade_lsp.gate.results import CheckResult
 
 _REPORTS = "**/target/*-reports/TEST-*.xml"
-# When told to go on after failures, Surefire also exits with 0 after its JVM has crashed.
 _COMPLAINT = re.compile(
-    r"^\[(?:ERROR|FATAL)\] (?:.*?Exception:? )?("
-    r"Failed to execute goal(?!.*There (?:are|was) (?:a )?test failure).*|Plugin .* could not be resolved.*"
-    r"|Non-(?:resolvable|parseable) .*|The forked VM terminated.*|There was (?:an error|a timeout).* fork.*)",
+    r"^\[(?:ERROR|FATAL)\] +((?:Failed to execute goal(?!.*There are test failures)"
+    r"|Plugin .* could not be resolved|Non-(?:resolvable|parseable) ).*)"
+    # When told to go on after failures, Surefire also exits with 0 after its JVM has crashed.
+    r"|^(?:\[ERROR\] )?(?:\S*Exception:? )?"
+    r"((?:The forked VM terminated|There was (?:an error|a timeout).* fork|Error occurred in starting).*)",
     re.M,
 )
 _PUBLISHES = re.compile(r"\s(install|deploy)\b")
