@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from cascade_lsp.config import layers
+from tests.lsp.editor import Editor
 from tests.projects import CALC, FIXED, write
-from tests.scripted.turns import Call
+from tests.scripted.turns import Call, Say
 
 FILES = {**CALC, "calc.py": FIXED, "ruff.toml": "lint.select = ['F']\n"}
 PAIR = ("--primary", "box/small", "--escalation", "BOX/large")
@@ -47,7 +48,7 @@ def test_init_and_doctor_give_a_working_set_up_with_no_question(root):
 
 
 def test_without_models_init_lists_them_and_doctor_fails_with_a_mend(root):
-    assert "Models reached: box/large, box/small" in cascade(root, "init", "--yes").stdout
+    assert "Models available: box/large, box/small" in cascade(root, "init", "--yes").stdout
     done = cascade(root, "doctor", "--json")
     report = json.loads(done.stdout)
     faults = [found for found in report["diagnoses"] if found["health"] == "fault"]
@@ -83,6 +84,32 @@ def test_even_a_broken_config_is_replaced_only_by_force_and_is_kept(root):
     assert "cascade.toml.bak" in cascade(root, "init", "--yes", "--force").stdout
     assert (root / "cascade.toml.bak").read_text() == "[mine"
     assert layers.load(root).gate.checks
+
+
+def test_the_first_run_tries_the_linters_too(tmp_path, server):
+    root = write(tmp_path / "shop", {**CALC, "Makefile": "lint:\n\tfalse\n"})
+    server.always("small", Say("No change is needed."))
+    ours, theirs = pty.openpty()
+    with open(ours, "wb", buffering=0) as keyboard, open(theirs, "rb") as terminal:
+        keyboard.write(b"yes\n")
+        cascade(root, "run", "Look", "--mode", "primary", *PAIR, stdin=terminal, stderr=terminal)
+    assert [check.name for check in layers.load(root).gate.checks] == ["pytest"]
+
+
+@pytest.mark.parametrize(
+    ("trusted", "answers", "names"),
+    [(True, [], ["pytest"]), (False, ["Allow"], ["pytest"]), (False, ["Not now"], ["make lint", "pytest"])],
+)
+async def test_the_editor_tries_the_linters_too_but_only_with_trust(root, trusted, answers, names):
+    (root / "ruff.toml").unlink()
+    editor = await Editor().start(write(root, {"Makefile": "lint:\n\tfalse\n"}), trusted=trusted)
+    try:
+        editor.answers = list(answers)
+        await editor.command("init")
+    finally:
+        await editor.stop()
+    assert [check.name for check in layers.load(root).gate.checks] == names
+    assert ["`make lint`" in question for question in editor.questions] == [True] * len(answers)
 
 
 def test_init_tries_the_linters_and_says_which_it_leaves_out(tmp_path, server):

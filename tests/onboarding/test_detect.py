@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from cascade_lsp.config import layers
 from cascade_lsp.errors import UsageError
 from cascade_lsp.gate import runner
-from cascade_lsp.onboarding import detect, linters, template
-from cascade_lsp.onboarding.init import write_config
+from cascade_lsp.onboarding import detect, template, trial
+from cascade_lsp.onboarding.init import set_up, write_config
 from cascade_lsp.onboarding.project import Pace, Proposal
 from tests.projects import CALC, tree, write
 
@@ -26,7 +26,7 @@ def package(scripts, *dependencies, **more):
 
 def written(root, files):
     """The checks that a run would read from the file that init writes."""
-    write_config(write(root, files))
+    write_config(root, detect.checks(write(root, files)))
     checks = layers.load(root).gate.checks
     runner.validate(checks)
     return {check.name: check for check in checks}
@@ -39,6 +39,7 @@ def bare_environment(root):
 @pytest.fixture(autouse=True)
 def _python_tools(monkeypatch):
     monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,14 @@ def _python_tools(monkeypatch):
         ({"package.json": package({"test": 'echo "Error: no test specified" && exit 1'})}, []),
         ({"package.json": package({"test": "xo && ava", "lint": "xo"})}, ["lint", "npm test"]),
         ({"package.json": package({"test": "jest", "lint": "eslint --fix ."})}, ["npm test"]),
-        ({"package.json": package({"test": "vitest && tsd"})}, ["npm test"]),
+        ({"package.json": package({"test": "vitest && tsd"})}, ["vitest"]),
+        ({"pom.xml": "", "core/pom.xml": ""}, ["maven"]),
+        ({"pom.xml": "", "build.gradle": "", "gradlew": ""}, ["gradle"]),
+        ({"api/build.gradle.kts": "", "android/build.gradle": "", "package.json": "{}"}, ["api gradle"]),
+        ({"manage.py": "", "apps/shop/tests.py": UNITTEST}, ["django tests"]),
+        ({"setup.py": "", "src/manage.py": "", "src/shop/tests.py": UNITTEST}, ["src django tests"]),
+        ({"setup.py": "", "runtests.py": "import django", "tests/test_a.py": ""}, ["django tests"]),
+        ({"pnpm-workspace.yaml": "packages: [", "package.json": '{"workspaces": ["/", "..", "", 1]}'}, []),
         ({"package.json": "[1, 2", "pyproject.toml": b"\xff\xfe["}, []),
         ({"package.json": '{"scripts": {"test": 5}, "devDependencies": []}'}, []),
         ({"Cargo.toml": {"package": {}}, "go.mod": "module x\n"}, ["cargo test", "go test"]),
@@ -147,13 +155,53 @@ def test_a_runner_behind_another_script_is_still_read_test_by_test(tmp_path):
     assert written(tmp_path, {"package.json": package(scripts)})["vitest"].run[:3] == ("npm", "run", "unit")
 
 
+REPORT = '--reporter=junit "--outputFile={tmp}/junit.xml"'
+
+
+@pytest.mark.parametrize(
+    ("test", "runs"),
+    [
+        ("npm run lint && vitest run --typecheck", [f"vitest run --typecheck {REPORT}"]),
+        ("tsc --noEmit && vitest && tsd", [f"tsc --noEmit && vitest --run {REPORT} && tsd"]),
+        ("npm run build && npm run unit", [f"npm run build && vitest run unit {REPORT}"]),
+        ("npm run unit && vitest run e2e", [f"vitest run unit {REPORT}", f"vitest run e2e {REPORT}"]),
+    ],
+)
+def test_a_runner_in_a_chain_is_still_read_test_by_test(tmp_path, test, runs):
+    scripts = {"lint": "xo", "build": "tsc", "unit": "vitest run unit", "test": test}
+    checks = written(tmp_path, {"package.json": package(scripts)}).values()
+    assert [check.run for check in checks if check.kind == "junit"] == runs
+
+
+@pytest.mark.parametrize(
+    ("test", "names"),
+    [
+        ("pnpm -r test", ["tools/cli/main vitest", "web npm test"]),
+        ("npm run test --workspaces --if-present", ["tools/cli/main vitest", "web npm test"]),
+        ("pnpm -r --filter web test", ["npm test"]),
+        ("pnpm -r build && pnpm -r test", ["npm test"]),
+    ],
+)
+def test_a_script_that_only_calls_each_member_becomes_a_check_for_each(tmp_path, test, names):
+    files = {f"tools/{name}/package.json": package({"test": "vitest"}) for name in ("cli/main", "old")}
+    files |= {"package.json": package({"test": test}), "web/package.json": package({"test": "ava"})}
+    files["pnpm-workspace.yaml"] = b"\xef\xbb\xbfpackages:\r\n  - 'tools/**'\r\n  - '!tools/old'\r\n"
+    assert list(written(tmp_path, files)) == names
+
+
+@pytest.mark.parametrize(("mode", "run"), [(0o755, "./mvnw"), (0o644, "sh mvnw")])
+def test_a_builds_wrapper_is_preferred(tmp_path, mode, run):
+    (write(tmp_path, {"mvnw": ""}) / "mvnw").chmod(mode)
+    assert written(tmp_path, {"pom.xml": ""})["maven"].run == f"{run} --batch-mode test"
+
+
 async def test_a_linter_that_already_fails_is_left_as_a_comment_but_failing_tests_are_kept(tmp_path):
     files = {**CALC, "ruff.toml": "lint.select = ['F']\n", "old.py": "import os\n"}
     before, told = tree(write(tmp_path / "shop", files)), []
-    tried = await linters.tried(tmp_path / "shop", detect.checks(tmp_path / "shop"), told.append)
+    tried = await trial.tried(tmp_path / "shop", detect.checks(tmp_path / "shop"), told.append)
     file = write_config(tmp_path / "shop", tried)
     assert [check.name for check in layers.load(file.parent).gate.checks] == ["pytest"]
-    assert told == ["ruff is left as a comment: it needs a clean run, as it already fails (1 error)."]
+    assert told == ["ruff is left as a comment, because it already fails (1 error).", "pytest finds 1 test."]
     assert "it already fails (1 error)" in file.read_text()
     file.unlink()
     assert tree(file.parent) == before
@@ -161,13 +209,21 @@ async def test_a_linter_that_already_fails_is_left_as_a_comment_but_failing_test
 
 async def test_a_failing_linter_stays_where_there_are_no_tests(tmp_path):
     write(tmp_path, {"setup.py": "import os\n", "ruff.toml": "lint.select = ['F']\n"})
-    write_config(tmp_path, await linters.tried(tmp_path, detect.checks(tmp_path), pytest.fail))
+    await set_up(tmp_path, pytest.fail)
     assert [check.name for check in layers.load(tmp_path).gate.checks] == ["ruff"]
 
 
-def test_no_linter_runs_before_the_user_has_accepted_it(tmp_path):
-    checks = written(tmp_path, {**CALC, "Makefile": "lint:\n\tfalse\n"})
-    assert list(checks) == ["make lint", "pytest"]
+async def test_nothing_is_tried_that_the_user_has_not_allowed(tmp_path):
+    asked, told = [], []
+
+    async def refuse(checks):
+        asked.extend(check.run for check in checks)
+        return False
+
+    await set_up(write(tmp_path, {**CALC, "Makefile": "lint:\n\tfalse\n"}), told.append, refuse)
+    assert asked == ["make lint", "python -m pytest"]
+    assert [check.name for check in layers.load(tmp_path).gate.checks] == ["make lint", "pytest"]
+    assert told == ["The checks were not tried. Run `cascade doctor` to try them."]
 
 
 def test_detection_runs_none_of_the_projects_code(tmp_path):
@@ -180,9 +236,9 @@ def test_detection_runs_none_of_the_projects_code(tmp_path):
 def test_an_existing_config_is_never_lost(tmp_path):
     write(tmp_path, {**CALC, "cascade.toml": "# mine\n", "cascade.toml.bak": "# older\n"})
     with pytest.raises(UsageError, match="--force"):
-        write_config(tmp_path)
+        write_config(tmp_path, [])
     assert (tmp_path / "cascade.toml").read_text() == "# mine\n"
-    write_config(tmp_path, replace=True)
+    write_config(tmp_path, [], replace=True)
     assert [(tmp_path / f"cascade.toml.bak{n}").read_text() for n in ("", 2)] == ["# older\n", "# mine\n"]
 
 

@@ -75,7 +75,7 @@ async def test_tests_that_import_an_installed_copy_are_a_fault(tmp_path):
             "fault check tests: it passes in your files but not in the scratch copy",
             "include",
         ),
-        ({}, None, "fault config gate: no check judges", "cascade init"),
+        ({}, None, "fault config gate: no check runs on a model's change", "cascade init"),
         ({}, {"name": "tests", "kind": "pytst"}, "fault config settings", "did you mean `pytest`"),
     ],
 )
@@ -83,6 +83,56 @@ async def test_a_check_in_trouble_comes_with_its_mend(tmp_path, files, check, st
     [trouble] = await troubles(project(tmp_path, files, check))
     assert trouble.startswith(start)
     assert mend in trouble
+
+
+SKIPS = """import os, unittest
+class Rows(unittest.TestCase):
+    def test_always(self):
+        import calc
+    @unittest.skipUnless(os.path.exists("data/rows.csv"), "no data")
+    def test_rows(self):
+        pass
+"""
+ONE_FOR_EACH_FILE = """import glob, pytest
+@pytest.mark.parametrize("file", ["none", *glob.glob("data/*")])
+def test_rows(file):
+    pass
+"""
+UNITTEST = {"name": "tests", "run": [sys.executable, "-m", "unittest"]}
+IGNORED = {".gitignore": "data/\n*.log\n", "data/rows.csv": "1\n", "old.log": ""}
+
+
+@pytest.mark.parametrize(
+    ("tests", "check", "named"),
+    [
+        (SKIPS, PYTEST, ": test_rows.py::Rows::test_rows"),
+        (ONE_FOR_EACH_FILE, PYTEST, ": test_rows.py::test_rows"),
+        (SKIPS, UNITTEST, ""),
+    ],
+)
+async def test_a_test_that_only_the_copy_skips_or_lacks_points_to_include(tmp_path, tests, check, named):
+    files = {**IGNORED, "test_rows.py": tests}
+    [trouble] = await troubles(project(tmp_path, files, check))
+    assert trouble.startswith(
+        f"fault check tests: the scratch copy skips or lacks 1 test that your own files run{named} -> "
+    )
+    assert trouble.endswith('include = ["data/"]')
+    assert await troubles(project(tmp_path, files, check, workspace={"include": ["data/"]})) == []
+
+
+async def test_a_test_that_is_skipped_in_both_places_is_no_fault(tmp_path):
+    files = {**IGNORED, "test_rows.py": SKIPS.replace("rows.csv", "absent.csv")}
+    assert await troubles(project(tmp_path, files)) == []
+
+
+async def test_an_errors_advice_comes_from_its_hint_whatever_its_wording(tmp_path, server):
+    server.configure(tables={"providers": {"keyed": server.provider(api_key_env="BOX_KEY")}})
+    server.always("small", Status(401, "expired; see the console"))
+    root = project(tmp_path, check=None, route={"primary": "box/small", "escalation": "keyed/large"})
+    rejected, missing = [found async for found in examine(root) if found.area == "model"]
+    assert (rejected.code, missing.code) == ("key_rejected", "key_missing")
+    assert "expired; see the console" in rejected.detail
+    assert rejected.mend == "set api_key_env in [providers.box]"
 
 
 async def test_a_check_that_saves_do_not_start_is_never_run_in_the_users_files(tmp_path):
@@ -121,7 +171,7 @@ async def test_a_missing_key_a_missing_lane_and_a_small_context_are_all_said(tmp
     assert [trouble.partition(" -> ")[0] for trouble in found] == [
         "fault config escalation: no model is chosen",
         "fault model keyed/small: BOX_KEY is not set",
-        "warning model box/small: a context of 2,048 tokens holds little code",
+        "warning model box/small: a context of 2,048 tokens is too small for most tasks",
     ]
 
 

@@ -7,10 +7,12 @@ import sys
 import pytest
 
 from cascade_lsp.engine import Engine
+from cascade_lsp.onboarding import detect, trial
 from cascade_lsp.onboarding.doctor import checks
 from cascade_lsp.onboarding.doctor.examination import examine
 from cascade_lsp.onboarding.init import write_config
 from scripts import tools
+from tests import java
 from tests.projects import CALC, FIXED, PAIR, write
 from tests.scripted.turns import Call
 
@@ -27,7 +29,7 @@ COMMON_JS = "exports.add = (a, b) => a + b;\n"
 PROJECTS = {
     "python": {**CALC, "calc.py": FIXED, "mypy.ini": "[mypy]\n", "ruff.toml": "lint.select = ['F']\n"},
     "vitest": {
-        "package.json": package("vitest", "vitest", "typescript", type="module"),
+        "package.json": package("node -v && vitest", "vitest", "typescript", type="module"),
         "tsconfig.json": '{"files": ["calc.ts"], "compilerOptions": {"types": [], "lib": ["es5"]}}',
         "calc.ts": "export const add = (a: number, b: number) => a + b;\n",
         "calc.test.ts": 'import { expect, test } from "vitest";\nimport { add } from "./calc";\n'
@@ -79,6 +81,7 @@ PROJECTS = {
         ("rust", "src/lib.rs", ["cargo"]),
         ("go", "calc.go", ["go"]),
         ("dbt", "models/calc.sql", ["dbt"]),
+        ("maven", java.CALC, ["maven"]),
         ("make", "calc.sh", ["command"]),
     ],
 )
@@ -88,7 +91,7 @@ async def test_init_gives_a_healthy_gate_that_catches_a_seeded_bug(
     monkeypatch.setattr(checks, "SLOW_ON_SAVE_SECONDS", math.inf)  # A first build can take a minute.
     for model in ("small", "large"):
         server.always(model, Call("ready"))
-    root = write(tmp_path / "my projé", PROJECTS[project])
+    root = write(tmp_path / "my projé", java.maven_project() if project == "maven" else PROJECTS[project])
     if project == "python":
         monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
         monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
@@ -99,7 +102,7 @@ async def test_init_gives_a_healthy_gate_that_catches_a_seeded_bug(
     elif project == "rust":
         request.getfixturevalue("cargo")
 
-    write_config(root, **PAIR)
+    write_config(root, await trial.tried(root, detect.checks(root), print), **PAIR)
     engine = Engine(root)
     assert [check.kind for check in engine.config.gate.checks] == kinds
     assert [found async for found in examine(root) if found.health != "ok"] == []
@@ -108,4 +111,4 @@ async def test_init_gives_a_healthy_gate_that_catches_a_seeded_bug(
     result = await engine.gate()
     assert [check.status for check in result.checks] == ["passed"] * (len(kinds) - 1) + ["failed"]
     assert kinds == ["command"] or result.checks[-1].summary == "1 failed"
-    assert not list(root.glob("*.xml"))
+    assert [file.name for file in root.glob("*.xml")] == ["pom.xml"] * (project == "maven")

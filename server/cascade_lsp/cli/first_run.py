@@ -11,11 +11,11 @@ _YES = "Yes, write cascade.toml"
 
 def offer_setup(engine: Engine) -> None:
     if not (engine.root / paths.PROJECT_FILE).exists():
-        question = f"{engine.root} has no gate, so no change can be verified. Find its checks now?"
+        question = f"{engine.root} has no checks, so no change can be verified. Find and try them now?"
         if terminal.choose(question, (_YES, "No, go on without a gate")) == _YES:
-            from cascade_lsp.onboarding.init import write_config
+            from cascade_lsp.onboarding.init import set_up
 
-            terminal.tell(f"Wrote {write_config(engine.root)}.")
+            terminal.tell(f"Wrote {until_done(set_up(engine.root, terminal.tell))}.")
             engine.reload()
     if lanes := missing_lanes(engine.config):
         _choose_models(engine, lanes)

@@ -13,7 +13,7 @@ from cascade_lsp.config import layers, paths
 from cascade_lsp.config.layers import Overrides
 from cascade_lsp.errors import UsageError
 from cascade_lsp.models.catalog import offers
-from cascade_lsp.onboarding import detect, linters
+from cascade_lsp.onboarding import detect, trial
 from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
 from cascade_lsp.onboarding.doctor.examination import examine
 from cascade_lsp.onboarding.init import next_backup, require_no_config, write_config
@@ -46,7 +46,9 @@ def init(
     if not force:
         require_no_config(root)
     if not (yes or terminal.can_ask()):
-        raise UsageError("there is no terminal to ask at; add --yes to take the checks that are found")
+        raise UsageError(
+            "init needs a terminal to ask its questions", hint="add --yes to accept the checks that it finds"
+        )
     pair = {"primary": primary, "escalation": escalation}
     config = layers.load(None, {"route": pair})
     pair = {lane: model and config.model(model).id for lane, model in pair.items()}
@@ -62,11 +64,13 @@ def init(
             terminal.say(models.NONE_REACHED.format(paths.user_config()), "yellow")
         elif yes:
             more = f" and {len(reached) - _MODELS_LISTED} more" * (len(reached) > _MODELS_LISTED)
-            terminal.say(f"Models reached: {', '.join(offer.id for offer in reached[:_MODELS_LISTED])}{more}")
+            terminal.say(
+                f"Models available: {', '.join(offer.id for offer in reached[:_MODELS_LISTED])}{more}"
+            )
         else:
             pair |= {lane: models.pick(lane, reached) for lane in lanes}
 
-    chosen = until_done(linters.tried(root, chosen, lambda remark: terminal.say(remark, "yellow")))
+    chosen = until_done(trial.tried(root, chosen, terminal.say))
     kept = f" The old one is kept as {next_backup(root).name}." * (root / paths.PROJECT_FILE).exists()
     file = write_config(root, chosen, primary=pair["primary"], escalation=pair["escalation"], replace=force)
     terminal.say(f"Wrote {file}.{kept}", "green")
@@ -91,7 +95,9 @@ def _list_checks(checks: Sequence[Proposal]) -> None:
 def _confirmed(checks: list[Proposal]) -> list[Proposal] | None:
     """None if the user would rather stop."""
     answer = (
-        terminal.choose("Use these checks? Enter takes them all.", (_ALL, _SOME, _NONE)) if checks else _ALL
+        terminal.choose("Use these checks? Press Enter to use them all.", (_ALL, _SOME, _NONE))
+        if checks
+        else _ALL
     )
     if answer == _SOME:
         return [
@@ -103,7 +109,7 @@ def _confirmed(checks: list[Proposal]) -> list[Proposal] | None:
 def doctor(
     *, primary: Primary = None, escalation: Escalation = None, json: Json = False, common: Common = COMMON
 ) -> int:
-    """Try the models, each check and the scratch copy, and say how to mend each fault.
+    """Try the models, each check and the scratch copy, and say how to fix each fault.
 
     It makes one short call to each model. The exit status is 1 if there is a fault.
     """
@@ -114,7 +120,7 @@ def doctor(
     if json:
         terminal.document({"healthy": not faults, "diagnoses": [diagnosis.to_json() for diagnosis in found]})
     elif faults:
-        terminal.say(f"\n{faults} fault{'s' * (faults > 1)} to mend.", "red")
+        terminal.say(f"\n{faults} fault{'s' * (faults > 1)} to fix.", "red")
     else:
         remark = f", with {warnings} warning{'s' * (warnings > 1)}" if warnings else ""
         terminal.say(f'\nReady{remark}. Try: cascade run "your task"', "green")
@@ -131,5 +137,5 @@ async def _examine(root: Path, overrides: Overrides, json: bool) -> list[Diagnos
                 mark, style = _MARKS[diagnosis.health]
                 terminal.say(f"{mark} {diagnosis.area} {diagnosis.subject}: {diagnosis.detail}", style)
                 if diagnosis.mend:
-                    terminal.say(f"    To mend: {diagnosis.mend}")
+                    terminal.say(f"    To fix: {diagnosis.mend}")
     return found

@@ -61,10 +61,14 @@ def _tell(folder: Folder, message: str) -> None:
 
 
 async def _init(folder: Folder) -> dict[str, str]:
-    from cascade_lsp.onboarding.init import write_config
+    from cascade_lsp.onboarding.init import set_up
 
-    file = await asyncio.to_thread(write_config, folder.root)
+    notes: list[str] = []
+    with folder.editor.progress("Cascade: finding and trying the checks"):
+        file = await set_up(folder.root, notes.append, lambda checks: folder.trust.ask(checks, again=True))
     folder.reload()
+    if notes:
+        folder.editor.say(" ".join(notes))
     _tell(folder, f"wrote {file}")
     return {"uri": folder.uri_of(file.name)}
 

@@ -1,25 +1,41 @@
 """Writes a workspace's first cascade.toml."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from cascade_lsp.config import files, paths
+from cascade_lsp.config.settings import Check
 from cascade_lsp.errors import UsageError
-from cascade_lsp.onboarding import detect, template
+from cascade_lsp.onboarding import detect, template, trial
 from cascade_lsp.onboarding.project import Proposal
+
+
+async def set_up(
+    root: Path, tell: trial.Tell, may_run: Callable[[Sequence[Check]], Awaitable[bool]] | None = None
+) -> Path:
+    """Finds the checks, tries them and writes them. `may_run` is asked before the project's code runs."""
+    require_no_config(root)
+    found = await asyncio.to_thread(detect.checks, root)
+    commands = [proposal.as_check() for proposal in found if proposal.enabled]
+    if may_run and trial.runs_code(found) and not await may_run(commands):
+        tell("The checks were not tried. Run `cascade doctor` to try them.")
+    else:
+        found = await trial.tried(root, found, tell)
+    return write_config(root, found)
 
 
 def write_config(
     root: Path,
-    checks: Sequence[Proposal] | None = None,
+    checks: Sequence[Proposal],
     *,
     primary: str | None = None,
     escalation: str | None = None,
     replace: bool = False,
 ) -> Path:
-    """With every check that can be found, unless `checks` are given. A replaced file is kept beside it."""
+    """A replaced file is kept beside the new one."""
     file = root / paths.PROJECT_FILE
-    text = template.render(detect.checks(root) if checks is None else checks, primary, escalation)
+    text = template.render(checks, primary, escalation)
     if not replace:
         require_no_config(root)
     elif file.exists():

@@ -12,7 +12,7 @@ _PAGE = """\
 # Cascade's settings for this project. `cascade doctor` tries them.
 
 [route]
-# Each is provider/name; `cascade models` lists what can be reached. Unset, your user config decides.
+# Each is provider/name; `cascade models` lists them. If unset, your user config decides.
 {primary}
 {escalation}
 # confirm_escalation = true  # ask before code goes to the escalation model
@@ -22,14 +22,14 @@ _PAGE = """\
 
 [workspace]
 # include = [".env.test"]  # ignored files that the checks need
-# private = ["secrets/**"]  # never shown to a model, beyond .env and key files
+# private = ["secrets/**"]  # never shown to a model, in addition to .env and key files
 
 [gate]
 # on_save = false  # keep the editor from running checks when you save
-# protect = ["fixtures/**"]  # no model may change these, beyond tests and their configuration
+# protect = ["fixtures/**"]  # no model may change these, in addition to tests and their configuration
 
 # A change is verified when these pass. They run in order and stop at the first failure.
-# `paths` says which saves start a check; on = ["completion"] keeps a slow one off saves.
+# `paths` says which saves start a check; on = ["completion"] stops a slow check from running on save.
 
 {checks}"""
 _NONE_FOUND = """\
@@ -56,7 +56,7 @@ def _lane(lane: str, model: str | None, role: str) -> str:
 
 def _check(proposal: Proposal) -> str:
     table = ["[[gate.checks]]", *_lines({"name": proposal.name, **proposal.keys})]
-    remark = f"Found {proposal.why}." + (f" It needs this first: {proposal.lacks}." if proposal.lacks else "")
+    remark = f"Found {proposal.why}." + (f" It needs {proposal.lacks}." if proposal.lacks else "")
     printable = "".join(letter if letter.isprintable() else " " for letter in remark)
     return "".join([f"# {printable}\n", *(f"{'' if proposal.enabled else '# '}{line}\n" for line in table)])
 

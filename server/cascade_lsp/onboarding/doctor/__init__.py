@@ -1,1 +1,1 @@
-"""Tries the models, the checks and the scratch copy, and says how to mend each fault."""
+"""Tries the models, the checks and the scratch copy, and says how to fix each fault."""

@@ -9,8 +9,8 @@ SLOW_ON_SAVE_SECONDS = 30
 _INSTALL = "install it in the project's environment, or correct its `run` in cascade.toml"
 
 
-def explain(check: Check, in_copy: CheckResult, at_home: CheckResult | None, lacks: str | None) -> Diagnosis:
-    """`at_home` is its result in the user's own tree, if tried. `lacks` is what is known to be missing."""
+def explain(check: Check, in_copy: CheckResult, lacks: str | None) -> Diagnosis:
+    """`lacks` is what is known to be missing."""
 
     def said(health: Health, detail: str, mend: str | None = None) -> Diagnosis:
         return Diagnosis("check", check.name, health, detail, mend)
@@ -19,18 +19,17 @@ def explain(check: Check, in_copy: CheckResult, at_home: CheckResult | None, lac
     if in_copy.status == "passed":
         if "save" in check.on and in_copy.seconds > SLOW_ON_SAVE_SECONDS:
             return said(
-                "warning", f"{result}, which is slow for every save", 'set on = ["completion"] for it'
+                "warning",
+                f"{result}, which is too slow to run on every save",
+                'set on = ["completion"] for it',
             )
         return said("ok", result)
 
     problem = in_copy.summary + _first_complaint(in_copy)
     if in_copy.timed_out:
         return said(
-            "fault", problem, "raise its `timeout`, or see that its command ends without waiting for input"
+            "fault", problem, "raise its `timeout`, or make sure that its command does not wait for input"
         )
-    if at_home and at_home.status == "passed":
-        mend = "list the ignored files that it needs under [workspace] include in cascade.toml"
-        return said("fault", f"it passes in your files but not in the scratch copy: {problem}", mend)
     if in_copy.idle:
         return said(
             "fault", problem, "give it something to check, or correct its `run` and `cwd` in cascade.toml"
@@ -38,12 +37,18 @@ def explain(check: Check, in_copy: CheckResult, at_home: CheckResult | None, lac
     if in_copy.status == "skipped":
         return said("fault", f"it cannot run: {problem}", f"it needs {lacks}" if lacks else _INSTALL)
     if not is_working(check, in_copy):
-        mend = f"it needs {lacks}" if lacks else "run its command by hand, and mend what stops it"
+        mend = f"it needs {lacks}" if lacks else "run its command by hand, and fix the error that it prints"
         return said("fault", f"it fails before it checks anything: {problem}", mend)
     if not kind_named(check.kind).itemises:
-        return said("warning", f"it already fails: {problem}", "make it pass, or make that the first task")
-    mend = 'fix that, or set existing_failures = "ignore" under [gate] so that tasks need not'
+        return said("warning", f"it already fails: {problem}", "fix it first, by hand or with `cascade run`")
+    mend = 'fix that, or set existing_failures = "ignore" under [gate] to let tasks pass despite it'
     return said("warning", f"it already fails: {problem}", mend)
+
+
+def fails_only_in_copy(check: Check, in_copy: CheckResult, advice: str) -> Diagnosis:
+    problem = in_copy.summary + _first_complaint(in_copy)
+    detail = f"it passes in your files but not in the scratch copy: {problem}"
+    return Diagnosis("check", check.name, "fault", detail, advice)
 
 
 def is_working(check: Check, result: CheckResult) -> bool:

@@ -1,4 +1,4 @@
-"""The whole examination, in the order that a run would meet things."""
+"""Tries the settings, the models, the copy and each check, in the order that a run needs them."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -15,7 +15,7 @@ from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.gate import Gate
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.onboarding import detect
-from cascade_lsp.onboarding.doctor import checks, models, sight
+from cascade_lsp.onboarding.doctor import checks, missing_tests, models, sight
 from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
 from cascade_lsp.run.setup import missing_lanes
 from cascade_lsp.workspace.changes import ChangeSet
@@ -36,13 +36,11 @@ async def examine(
         config = layers.load(root, overrides)
         runner.validate(config.gate.checks)
     except ConfigError as error:
-        yield Diagnosis(
-            "config", "settings", "fault", str(error), "correct that, then run `cascade doctor` again"
-        )
+        yield Diagnosis.of(error, "config", "settings")
         return
 
     for lane in missing_lanes(config):
-        mend = f'set {lane} = "provider/name" under [route]; `cascade models` lists what can be reached'
+        mend = f'set {lane} = "provider/name" under [route]; `cascade models` lists the available models'
         yield Diagnosis("config", lane, "fault", "no model is chosen", mend)
     for found in await asyncio.gather(*(models.examine(config, model) for model in _models(config))):
         for diagnosis in found:
@@ -51,7 +49,9 @@ async def examine(
     judging = [check for check in config.gate.checks if "completion" in check.on]
     if not judging:
         mend = "run `cascade init`, or add a [[gate.checks]] table to cascade.toml"
-        yield Diagnosis("config", "gate", "fault", "no check judges a change, so none can be verified", mend)
+        yield Diagnosis(
+            "config", "gate", "fault", "no check runs on a model's change, so no change can be verified", mend
+        )
     elif not any(kind_named(check.kind).is_test(check) for check in judging):
         yield Diagnosis(
             "config", "gate", "warning", "no check runs the code", "add the project's tests as a check"
@@ -64,14 +64,12 @@ async def examine(
                 "ok",
                 f"{len(scratch.files):,} files; {_ISOLATIONS[scratch.isolation]}",
             )
+            ignored = await asyncio.to_thread(missing_tests.ignored_paths, root, config.workspace.include)
             for check in config.gate.checks:
-                for diagnosis in await _examine_check(check, root, config, scratch, emit):
+                for diagnosis in await _examine_check(check, config, scratch, ignored, emit):
                     yield diagnosis
     except CascadeError as error:
-        fault, _, mend = str(error).partition("; ")
-        yield Diagnosis(
-            "copy", "scratch copy", "fault", fault, mend or "mend that, then run `cascade doctor` again"
-        )
+        yield Diagnosis.of(error, "copy", "scratch copy")
 
 
 def _models(config: Config) -> list[str]:
@@ -83,31 +81,35 @@ def _models(config: Config) -> list[str]:
 
 
 async def _examine_check(
-    check: Check, root: Path, config: Config, scratch: Scratch, emit: Emit
+    check: Check, config: Config, scratch: Scratch, ignored: list[str], emit: Emit
 ) -> list[Diagnosis]:
     async def run_at(site: Site) -> CheckResult:
         return (await runner.check_site([check], site, emit)).checks[0]
 
     async with scratch.holding(ChangeSet()) as site:
         whole = await run_at(site)
-    at_home, lacks = None, None
-    if whole.status != "passed":
-        lacks = next((found.lacks for found in detect.checks(root) if found.name == check.name), None)
-        # Only a check that saves start has the user's leave to run in their own tree, and against their data.
-        if "save" in check.on and not whole.timed_out:
-            async with in_place(root, config.secret_variables) as site:
-                at_home = await run_at(site)
-    diagnosis = checks.explain(check, whole, at_home, lacks)
+    root, passed = scratch.workspace, whole.status == "passed"
+    lacks = None if passed else next((p.lacks for p in detect.checks(root) if p.name == check.name), None)
+    diagnosis = checks.explain(check, whole, lacks)
+    # The user has agreed to a check running in their own files only if saves start it there.
+    may_run_there = config.gate.on_save and "save" in check.on and not whole.timed_out
+    if may_run_there and (not passed or (ignored and kind_named(check.kind).is_test(check))):
+        async with in_place(root, config.secret_variables) as site:
+            there = await run_at(site)
+        if there.status == "passed" and not passed:
+            diagnosis = checks.fails_only_in_copy(check, whole, missing_tests.advice(scratch, ignored))
+        elif diagnosis.health != "fault":
+            diagnosis = missing_tests.explain(check, whole, there, scratch, ignored) or diagnosis
     if diagnosis.health == "fault" or "completion" not in check.on:
         return [diagnosis]
 
     async with aclosing(Gate(config.gate, scratch)) as gate:
-        spoiled = sight.spoiled(check, scratch, gate.is_protected)
-    if not spoiled:
-        detail = "there is no code that a model may change, so whether it sees the copy is unknown"
+        broken = sight.broken_code(check, scratch, gate.is_protected)
+    if not broken:
+        detail = "cannot tell whether it reads the copy, because no code that a model may change was found"
         return [
             diagnosis,
-            Diagnosis("copy", check.name, "warning", detail, "see that its `paths` match the code"),
+            Diagnosis("copy", check.name, "warning", detail, "make sure that its `paths` match the code"),
         ]
-    async with scratch.holding(spoiled) as site:
+    async with scratch.holding(broken) as site:
         return [diagnosis, sight.explain(check, whole, await run_at(site), scratch.isolation)]

@@ -27,18 +27,14 @@ async def examine(config: Config, model_id: str) -> list[Diagnosis]:
             reply = await _call(model)
             return _describe(model, reply, time.monotonic() - began)
     except ConfigError as error:
-        # These messages are written as "the fault; its mend".
-        fault, _, mend = str(error).removeprefix(f"{model_id}: ").partition("; ")
-        return [
-            Diagnosis("model", model_id, "fault", fault, mend or "`cascade models` lists what can be reached")
-        ]
+        return [Diagnosis.of(error, "model", model_id, "`cascade models` lists the available models")]
     except ModelError as error:
         ref = config.model(model_id)
         mend = (
-            f"see that the server at {ref.provider.base_url} is up and will serve this model, "
+            f"make sure that the server at {ref.provider.base_url} is running and has this model, "
             f"or correct [providers.{ref.provider_name}] in {paths.user_config()}"
         )
-        return [Diagnosis("model", model_id, "fault", str(error), mend)]
+        return [Diagnosis.of(error, "model", model_id, mend)]
 
 
 async def _call(model: Model) -> Reply:
@@ -68,7 +64,7 @@ def _describe(model: Model, reply: Reply, seconds: float) -> list[Diagnosis]:
         doubts.append((assumed, _setting(ref, "context_tokens")))
     elif model.context_tokens < SMALL_CONTEXT_TOKENS:
         mend = f"load it with a larger context, and {_setting(ref, 'context_tokens')}"
-        doubts.append((f"a context of {model.context_tokens:,} tokens holds little code", mend))
+        doubts.append((f"a context of {model.context_tokens:,} tokens is too small for most tasks", mend))
     else:
         facts.append(f"{model.context_tokens:,} tokens of context")
 

@@ -1,4 +1,4 @@
-"""Whether a check really sees the scratch copy: with the copy's code spoiled, its result must get worse."""
+"""Whether a check really reads the scratch copy: when the code there is broken, its result must change."""
 
 from collections.abc import Callable
 
@@ -11,11 +11,11 @@ from cascade_lsp.workspace import languages
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
 
-_NONSENSE = b")(}{ ][ spoiled by cascade doctor \"'\n"
+_NONSENSE = b")(}{ ][ broken by cascade doctor \"'\n"
 
 
-def spoiled(check: Check, scratch: Scratch, is_protected: Callable[[str], bool]) -> ChangeSet:
-    """The code that a model could change. Tests stay whole: what they import is what may be wrong."""
+def broken_code(check: Check, scratch: Scratch, is_protected: Callable[[str], bool]) -> ChangeSet:
+    """The code that a model could change. Tests stay as they are, since the question is what they import."""
     kind, started_by = kind_named(check.kind), Patterns(check.paths)
     changes = []
     for path in scratch.files:
@@ -26,19 +26,22 @@ def spoiled(check: Check, scratch: Scratch, is_protected: Callable[[str], bool])
     return ChangeSet(tuple(changes))
 
 
-def explain(check: Check, whole: CheckResult, spoilt: CheckResult, isolation: str) -> Diagnosis:
-    if spoilt.status != whole.status or _marks(spoilt) != _marks(whole):
+def explain(check: Check, whole: CheckResult, broken: CheckResult, isolation: str) -> Diagnosis:
+    if broken.status != whole.status or _marks(broken) != _marks(whole):
         return Diagnosis(
-            "copy", check.name, "ok", "it sees the copy: it noticed when the code there was spoiled"
+            "copy",
+            check.name,
+            "ok",
+            "it reads the copy: it noticed when the code there was broken on purpose",
         )
     if whole.status == "failed" and not kind_named(check.kind).itemises:
-        detail = "it fails either way, so whether it sees the copy is unknown"
+        detail = "cannot tell whether it reads the copy, because it already fails"
         return Diagnosis(
             "copy", check.name, "warning", detail, "make it pass, then run `cascade doctor` again"
         )
-    detail = "it did not notice when the code in the copy was spoiled, so it can verify no change"
+    detail = "it did not notice when the code in the copy was broken on purpose, so it cannot verify a change"
     mend = (
-        "have it use the project's own source: install the project as editable (`pip install -e .`), "
+        "make it use the project's own source: install the project as editable (`pip install -e .`), "
         "build before testing, and leave absolute paths and containers out of its command"
     )
     if isolation == "copy":

@@ -1,1 +1,1 @@
-"""One file for each ecosystem, with one function: `checks(project)`."""
+"""One module for each ecosystem, with one function: `checks(project)`."""

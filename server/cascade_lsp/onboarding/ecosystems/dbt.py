@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from cascade_lsp.onboarding.project import Pace, Project, Proposal
+from cascade_lsp.onboarding.project import Pace, ProjectFolder, Proposal
 
 MARKERS = ("dbt_project.yml",)
 
 
-def checks(project: Project) -> Iterator[Proposal]:
+def checks(project: ProjectFolder) -> Iterator[Proposal]:
     if not project.first(*MARKERS):
         return
     lacks = None

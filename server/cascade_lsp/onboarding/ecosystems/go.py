@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from cascade_lsp.onboarding.project import Pace, Project, Proposal
+from cascade_lsp.onboarding.project import Pace, ProjectFolder, Proposal
 
 MARKERS = ("go.mod",)
 
 
-def checks(project: Project) -> Iterator[Proposal]:
+def checks(project: ProjectFolder) -> Iterator[Proposal]:
     if project.first(*MARKERS):
         lacks = None if project.has_program("go") else "go on PATH"
         yield Proposal("go test", Pace.TEST, "go.mod", {"kind": "go", "paths": ["**/*.go", "go.mod"]}, lacks)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from cascade_lsp.onboarding.project import Pace, Project, Proposal
+from cascade_lsp.onboarding.project import Pace, ProjectFolder, Proposal
 
 
-def checks(project: Project) -> Iterator[Proposal]:
+def checks(project: ProjectFolder) -> Iterator[Proposal]:
     file = project.first("GNUmakefile", "makefile", "Makefile")
     if not file:
         return

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from cascade_lsp.onboarding.project import Pace, Project, Proposal
+from cascade_lsp.onboarding.project import Pace, ProjectFolder, Proposal
 
 MARKERS = ("Cargo.toml",)
 _PATHS = ["**/*.rs", "**/Cargo.toml"]
 
 
-def checks(project: Project) -> Iterator[Proposal]:
+def checks(project: ProjectFolder) -> Iterator[Proposal]:
     if not project.first(*MARKERS):
         return
     members = " --workspace" if project.value("Cargo.toml", "workspace") is not None else ""
