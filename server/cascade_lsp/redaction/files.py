@@ -75,7 +75,7 @@ class HiddenFile:
         for line in self.text.split("\n") if gone else ():
             for placeholder in gone.intersection(placeholders.TAGGED.findall(line)):
                 lead = line.partition(placeholder)[0].lstrip()[-40:]
-                masked = re.compile(re.escape(lead) + _MASK + r"(?!\w)")
+                masked = re.compile(re.escape(lead) + _MASK + r"(?![\w:])")
                 if lead and len(masked.findall(text)) > len(masked.findall(self.text)):
                     raise Refused(f"the secret after `{lead}` would be lost; write {placeholder} to keep it")
 

@@ -19,10 +19,11 @@ class Place(IntEnum):
     """YAML, INI and their like: a value needs no quotes."""
 
 
-_SAMPLES = re.compile(
-    r"(?:^|[/_.-])(?:tests?|specs?|locales?|i18n|l10n|lang|translations?|messages)[/_.-]"
+_NO_SETTINGS = re.compile(
+    r"(?:^|[/_.-])(?:locales?|i18n|l10n|lang|translations?|messages)[/_.-]"
     r"|lock\.(?:json|yaml)$|(?:^|/)(?:package|composer)\.json$"
 )
+_TEST = re.compile(r"(?:^|[/_.-])(?:tests?|specs?)[/_.-]|conftest")
 _DATA = re.compile(
     r"\.(?:ya?ml|ini|cfg|cnf|conf|config|properties|service)(?:\.(?:j2|bak|local|dist|example|sample))?$"
     r"|(?:^|/)(?:\.?\w*(?:config|credentials|secrets?|tokens?|cfg)|\.\w+rc)$"
@@ -43,19 +44,23 @@ _VALUE = re.compile(
           | :[ \t]+[|>][+-]?\r?\n | :- | => | := | ={1,3}+ | : | \|\| | \?\? )
       | ["']?\r?\n[ \t]{1,40}+value: | "[ ]value=                     # a name and its value, side by side
       | (?P<listed>\\?["'],\s{0,40}+(?:default=)?(?=\\?["']))         # arguments, or a variable's default
-      | (?P<element>>)(?=[^<>\s]{1,500}+</)
       | (?P<flag>[ ])
     )[ \t]{0,40}+
     (?: [bru]?(?:
             \\"(?P<escaped>[^"\\\n]{1,8000}+)\\"
           | "(?:"")?(?P<double>(?:[^"\\\n]|\\.){1,8000}+)"
           | '(?:'')?(?P<single>(?:[^'\\\n]|\\.){1,8000}+)' )
-      | (?P<bare>[^\s"'`<\\]{1,8000}+) )""",
+      | (?P<bare>[^\s"'`<\\]) )
+    | >(?P<element>[^<>\s]{1,500}+)</""",
     re.VERBOSE,
 )
 _REST_OF_LINE = re.compile(r"(?:[^\s]|[ \t]{1,8}+(?![#;\s]|$)){1,8000}+")
-_BARE_PART = re.compile(r"[^&;,)}\]]*+")
-_STARTS_LINE = re.compile(r"(?:^|\n)[ \t#+-]*+(?:E +|export |ENV |set )?$")
+_BARE_PART = re.compile(r"""[^\s"'`<\\&;,)}\]]{0,8000}+""")
+_LONG = 200
+_STARTS_LINE = re.compile(r"(?:^|\n)[ \t#+-]*+(?:E +|export |ENV |set |name: [\"']?)?$")
+# What comes before a name in a connection string or a query, and before a variable in a command or a list.
+_IN_PAIRS = re.compile(r"(?:[;?&]|\w=[\w.-]++ )$")
+_IN_COMMAND = re.compile(r"""(?:["']|-e |--env |export )$""")
 _CALL = re.compile(r"""\w\(\s*+["']$""")
 _MADE_UP = re.compile(r"(?:test|abc|pass|password|secret|foo)1?2?3?4?5?6?", re.I)
 _NAMES_A_SECRET = re.compile(r"pass|pwd|secret|token|key|auth|credential", re.I)
@@ -64,9 +69,13 @@ _VARIABLE_OR_WORD = re.compile(r"[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)++|[A-Z][a-z]++|\
 
 def place_of(path: str) -> Place:
     path = path.lower()
-    if _SAMPLES.search(path):
+    if _NO_SETTINGS.search(path):
         return Place.ANYWHERE
-    return Place.DATA if _DATA.search(path) else Place.SETTINGS if _SETTINGS.search(path) else Place.CODE
+    if _DATA.search(path):
+        return Place.DATA
+    if _TEST.search(path):  # A model must be able to read a test's plain passwords, and use them in the next.
+        return Place.ANYWHERE
+    return Place.SETTINGS if _SETTINGS.search(path) else Place.CODE
 
 
 def find(text: str, place: Place) -> Iterator[Span]:
@@ -82,8 +91,10 @@ def find(text: str, place: Place) -> Iterator[Span]:
             continue
         if match["element"] and text[start - 1 : start] != "<":
             continue
-        if match["bare"] and not match["element"]:
+        if match["bare"]:
             span = _unquoted(text, match, start, promised, place)
+            # Without this, a long run of names would be read again from each of them.
+            done = match.start("bare") + _length(_BARE_PART, text, match.start("bare")) - _LONG
         else:
             span = match.span(match.lastgroup or 0)
             value = text[span[0] : span[1]]
@@ -92,7 +103,8 @@ def find(text: str, place: Place) -> Iterator[Span]:
                 name.isupper() and _CALL.search(text[max(start - 40, 0) : start])
             )
             is_apart = match["listed"] and not is_pair and not is_random(value)
-            span = span if not is_apart and _is_secret(value, promised, place) else None
+            is_its_name = name.lower().endswith(value.lower())  # `REFRESH_TOKEN = "refresh_token"`
+            span = span if not is_apart and not is_its_name and _is_secret(value, promised, place) else None
         if span:
             done = span[1]
             yield span
@@ -108,7 +120,7 @@ def _is_secret(value: str, promised: Promise, place: Place) -> bool:
     is_name = _VARIABLE_OR_WORD.fullmatch(value)
     if promised is Promise.LIKELY:
         shortest = 8 if place >= Place.SETTINGS else 16
-        plain = place is Place.DATA and " " not in value
+        plain = place is Place.DATA and " " not in value and not value.isdigit()
         return len(value) >= shortest and not is_name and (plain or is_distinctive(value))
     mentions = _NAMES_A_SECRET.search(value)
     if place >= Place.SETTINGS:
@@ -122,22 +134,26 @@ def _is_secret(value: str, promised: Promise, place: Place) -> bool:
 def _unquoted(text: str, match: re.Match[str], name_at: int, promised: Promise, place: Place) -> Span | None:
     """In code, what has no quotes is an expression. So it counts only where a line can be nothing else."""
     start, name = match.start("bare"), text[name_at : match.start()]
-    if _STARTS_LINE.search(text[max(name_at - 60, 0) : name_at]) and not match["flag"]:
+    before = text[max(name_at - 60, 0) : name_at]
+    if _STARTS_LINE.search(before) and not match["flag"]:
         line = text[start : start + _length(_REST_OF_LINE, text, start)]
-        is_variable = name.isupper() and start == match.start() + 1 and line == match["bare"]
+        is_variable = name.isupper() and start == match.start() + 1 and not re.search(r"""[\s"'`<\\]""", line)
         is_data = place is Place.DATA or (is_variable and not re.search(r"[(\[]|[,;)]$", line))
         is_data = is_data or (promised is Promise.SURE and _is_lone_password(line))
         if is_data and line[0] not in "[{&*!|>#" and _is_secret(line, promised, Place.DATA):
             return start, start + len(line)
-    value = text[start : start + _length(_BARE_PART, match["bare"])]
+    value = text[start : start + _length(_BARE_PART, text, start)]
     if re.search(r"[(\[{]", value):
         return None
-    # A connection string, a query or a flag: `Password=…;`, `?token=…`, `--password …`.
-    is_packed = name.startswith("--") or (name_at > 0 and text[name_at - 1] in ";?&{")
-    is_packed = is_packed and start - match.start() <= 2 and is_distinctive(value)
-    if (is_random(value) or is_packed) and _is_secret(value, promised, Place.ANYWHERE):
-        return start, start + len(value)
-    return None
+    is_tight = start == match.start() + 1
+    if (place is Place.DATA and before.endswith(("{", "{ ", ", ")) and not match["flag"]) or (
+        is_tight and (_IN_PAIRS.search(before) or (name.isupper() and _IN_COMMAND.search(before)))
+    ):
+        is_secret = _is_secret(value, promised, place)
+    else:
+        is_a_value = is_random(value) or (is_tight and name.startswith("--"))
+        is_secret = is_a_value and _is_secret(value, promised, Place.ANYWHERE)
+    return (start, start + len(value)) if is_secret else None
 
 
 def _is_lone_password(line: str) -> bool:

@@ -34,13 +34,13 @@ _WHOLE = [
 _NOT_IN_URL = r"""\s"'`<>\\"""
 _URL = re.compile(
     rf"""://(?:
-        (?P<user>[^{_NOT_IN_URL}/:]{{0,100}}+):
+        (?P<user>[^{_NOT_IN_URL}/:]{{0,100}}+)(?<!\[hidden):
         (?P<password>[^{_NOT_IN_URL}/]{{1,300}}|(?!\d+[/?\#])[^{_NOT_IN_URL}@:]{{1,100}}+)
       | (?P<token>[\w-]{{20,200}}+)
     )@(?=[\w\[$({{/%])""",
     re.VERBOSE,
 )
-_GO_ADDRESS = re.compile(rf":([^{_NOT_IN_URL}:]{{4,100}})@(?:tcp|unix)\(")
+_GO_ADDRESS = re.compile(rf":(?<!\[hidden:)([^{_NOT_IN_URL}:]{{4,100}})@(?:tcp|unix)\(")
 _SCHEME = re.compile(r"(?:Basic|Bearer|Token|basic|bearer|token) ([\w.~+/-]{6,}+=*+)", re.ASCII)
 _KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
 _BASE64 = re.compile(r"(?:\\+[nr])*+((?:[A-Za-z0-9+/=]|\\/)++)")
@@ -73,7 +73,7 @@ def _tokens(text: str) -> Iterator[Span]:
 def _passwords(text: str) -> Iterator[Span]:
     for match in _URL.finditer(text):
         if match["token"]:
-            if is_random(match["token"]):
+            if is_random(match["token"]) and text.endswith(("http", "https"), 0, match.start()):
                 yield match.span("token")
         elif match["password"] != match["user"] and is_literal(match["password"]):
             yield match.span("password")

@@ -24,25 +24,28 @@ _SURE = re.compile(
     r"|(?:api|secret|access|private|signing|encryption|master|auth|license|account|subscription) ?key"
     r"|(?:access|refresh|api|auth|bearer|bot|private|session) ?token)$"
 )
-_LIKELY = re.compile(r"(?:token|\b(?:pass|pwd?|pat|credentials?|authorization))$")
-_FAINT = re.compile(r"(?:\w key|\bauth|\bsession ?id)$")
+_LIKELY = re.compile(r"(?:token|\b(?:pass|pwd?|(?:gh|git ?hub|git ?lab) pat|credentials?|authorization))$")
+_FAINT = re.compile(r"(?:\w key|\bauth|\bpat|\bsession ?id)$")
 _HARMLESS = re.compile(
-    r"\b(?:public|pub|publishable|cache|primary|foreign|sort|partition|idempotency|page|next|cancel\w*|host)"
+    r"\b(?:public|pub|publishable|cache|primary|foreign|sort|partition|idempotency|page|next|cancel\w*|host"
+    r"|socket)"
     r" (?:key|token)$|^(?:is|has|use|show|hide|allow|require|forgot|reset|change|existing|persist) "
 )
 _REFERENCE = re.compile(
-    r"\$[{(]|\{\{|\{%|#\{|%\(\w+\)|\{[\w.\[\]'\"!:()]*\}|<[\w .-]+>|^\$[A-Za-z_][A-Za-z_.:]*\d?$|^%\w+%$"
-    r"|^%[sdvqr]$|^(?:~|\.\.?)[/\\]|^(?:/[a-z_.][\w.-]*)+/?$(?<![A-Z])|^[A-Z]:\\|^[a-z][\w+]*://"
+    r"^\[\w+\]+$|\$\(|\{%|#\{|%\(\w+\)|\{[\w.\[\]'\"!:()]*\}|<[\w .|/-]+>|^\$[A-Za-z_][A-Za-z_.:]*\d?$|^%\w+%$"
+    r"|^%[sdvqr]$|^(?:~|\.\.?)[/\\]|^(?:/[a-z_.][\w.-]*)+/?$(?<![A-Z])|^[A-Z]:\\"
     r"|^(?:env|file|vault|arn):|^-----|^[\w.]+@[a-z.]+\.(?:com|org|net)$"
 )
+_TEMPLATE_OR_PATTERN = re.compile(r"\{\{|\$\{|://|\[[^\]]{0,40}(?:a-[fz]|0-9)")
 _SAMPLE = re.compile(
     r"(?:(?:my|your|the|a|some|new|old|test|fake|dummy|example|sample|bad|wrong|invalid|valid|api|access|auth"
     r"|db|user|pass(?:word|wd)?|pwd?|secret|token|key|here|foo|bar|baz|change_?(?:me|it))[ _-]?){1,4}\d?"
     r"|true|false|yes|no|on|off|null|nil|none|undefined|required|optional|string|str|read|write|inherit"
-    r"|include|omit|same-origin|postgres|mysql|root|admin|guest|todo|redacted|x+|[\W_]+",
+    r"|include|omit|same-origin|postgres|mysql|root|admin|guest|repo|todo|redacted|x+|[\W_]+",
     re.I,
 )
 _CHANGE_OF_KIND = re.compile(r"(?=[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z])")
+_IDENTIFIER = re.compile(r"[\w.]*(?:Key|Token|Secret|Password)[A-Za-z]{0,8}|(?:[A-Z][a-z]{2,}+|To|Of|Is)++")
 _LOWER_RUN = re.compile(r"[a-z]{4,}")
 
 
@@ -62,13 +65,14 @@ def is_literal(value: str) -> bool:
     """False for a variable, a template, a path, a stock word such as `changeme`, or a placeholder."""
     if len(value) < 4 or placeholders.ANY.search(value) or _SAMPLE.fullmatch(value[:80]):
         return False
-    return not _REFERENCE.search(value[:400]) or (is_random(value) and not re.search(r"\{\{|\$\{|://", value))
+    start = value[:400]
+    return not _TEMPLATE_OR_PATTERN.search(start) and (not _REFERENCE.search(start) or is_random(value))
 
 
 def is_random(value: str) -> bool:
     """As a program would generate it: `sha256_digest` and `Base64String` are not."""
     value = value[:200]
-    if len(value) < 12 or " " in value or not value.isascii():
+    if len(value) < 12 or " " in value or not value.isascii() or _IDENTIFIER.fullmatch(value):
         return False
     changes = len(_CHANGE_OF_KIND.findall(value))
     in_words = sum(map(len, _LOWER_RUN.findall(value)))
