@@ -2,6 +2,7 @@
 
 import subprocess
 from dataclasses import dataclass
+from itertools import pairwise
 
 BODY = [b"    check(x)\n", b"    x = load(x)\n", b"    save(x)\n", b"    log(x)\n", b"    return x\n"]
 
@@ -76,7 +77,7 @@ def edited(rng, blocks, *, copies):
     while True:
         user, model = ([edit(author) for _ in range(rng.randint(1, 2))] for author in (b"user", b"model"))
         edits = sorted(user + model)
-        if all(a[1] <= b[0] and a[:2] != b[:2] for a, b in zip(edits, edits[1:], strict=False)):
+        if all(a[1] <= b[0] and a[:2] != b[:2] for a, b in pairwise(edits)):
             return Case(base, user, model)
 
 

@@ -46,6 +46,11 @@ class Repository:
         return frozenset(paths)
 
     @cached_property
+    def not_checked_out(self) -> tuple[str, ...]:
+        """The tracked files that a sparse checkout leaves out, relative to the top."""
+        return tuple(row[2:] for row in self._ask("ls-files", "-z", "-t").split("\0") if row.startswith("S "))
+
+    @cached_property
     def excludes(self) -> str:
         """The ignore patterns that are kept outside the tree: the user's, then the repository's."""
         named = self._ask("config", "--path", "core.excludesFile").strip()

@@ -78,6 +78,14 @@ class Rules:
         """Whether a relative path, which need not exist, is left out of the snapshot."""
         return self.kind(path, folder) in ("ignored", "dependency")
 
+    def is_outside_checkout(self, path: str) -> bool:
+        """Whether a file there would take the place of one that git tracks and has not checked out."""
+        repository = self._scope(path.rpartition("/")[0]).repository
+        if repository is None or os.path.lexists(self._prefix + path):
+            return False
+        inner = (self._prefix + path).removeprefix(repository.top.as_posix().rstrip("/") + "/") + "/"
+        return any(inner.startswith(f"{p}/") or p.startswith(inner) for p in repository.not_checked_out)
+
     def kind(self, path: str, folder: bool) -> Kind:
         if not folder:
             return self._kind(path, False)
@@ -88,7 +96,7 @@ class Rules:
     def stamp(self, folder: str, repository: bool, rules: bool) -> int:
         """Changes when a name in the folder could be judged differently.
 
-        The caller says whether the folder has a .git and a .gitignore, which spares looking for them.
+        The caller says whether the folder has a .git and a .gitignore, which saves two system calls.
         """
         return self._scope(folder, repository, rules).stamp
 
@@ -148,5 +156,5 @@ class Rules:
             scope = scope.inside(folder.as_posix())
             child = folder / self._root.relative_to(folder).parts[0]
             if scope.excludes(child.as_posix(), True) and self._root.as_posix() not in repository.tracked:
-                return _Scope()  # That repository, often of a home folder, has no interest in this one.
+                return _Scope()  # That repository, often a home folder's, ignores the whole workspace.
         return scope

@@ -55,7 +55,7 @@ def current(root: Path, path: str, changes: ChangeSet) -> bytes | None:
         blocking = [parent for parent in real.parents if parent.exists() and not parent.is_dir()]
         if real.exists():
             blocking += [inner for inner in real.rglob("*") if not inner.is_dir()] or [real]
-    except RuntimeError:  # A link that leads round in a circle.
+    except RuntimeError:  # A loop of symbolic links.
         raise Collision from None
     except OSError as error:
         raise WorkspaceError(f"cannot read {path}: {error.strerror}; nothing was changed") from error

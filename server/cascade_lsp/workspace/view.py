@@ -75,13 +75,13 @@ class View:
                 continue
             # Windows drops a name's final dots and spaces, and knows .git as git~1 too.
             if name.lower().rstrip(". ") in {*VERSION_CONTROL, "git~1"}:
-                raise Refused(f"{asked} belongs to version control, which is not yours to read or change")
+                raise Refused(f"{asked} belongs to version control, so it cannot be read or changed")
             parent, path = path, self._as_spelt_on_disk(path, name)
             if path in self.snapshot.listing.dependencies:
                 raise Refused(f"{path} holds installed dependencies; work on the project's own files")
             if (target := self._target(path)) is not None:
                 if (followed := followed + 1) > _MAX_LINKS:
-                    raise Refused(f"{asked} is a link that leads round in a circle")
+                    raise Refused(f"{asked} is a symbolic link that forms a loop")
                 path = parent
                 if target.is_absolute():
                     target, path = Path(os.path.realpath(target.parent), target.name), ""
@@ -89,6 +89,8 @@ class View:
                         raise Refused(f"{asked} is a link that leaves the workspace")
                     target = target.relative_to(self.snapshot.root)
                 names[:0] = target.parts
+        if path not in self.entries and self.snapshot.rules.is_outside_checkout(path):
+            raise Refused(f"{asked} is tracked by git, but this sparse checkout leaves it out; do not use it")
         return path or "."
 
     def _target(self, path: str) -> Path | None:
@@ -111,7 +113,9 @@ class View:
 def _names(asked: str) -> list[str]:
     names = [name for name in asked.replace("\\", "/").split("/") if name not in ("", ".")]
     if PureWindowsPath(asked).anchor or ".." in names:
-        raise Refused(f"{asked} is not a path inside the workspace; give it from the top, without `..`")
+        raise Refused(
+            f"{asked} is not a path inside the workspace; start from the project's root, without `..`"
+        )
     forbidden = set('<>:"|?*' if os.name == "nt" else "")
     if (
         len(asked) > _MAX_PATH

@@ -14,9 +14,9 @@ async def draft_of(tmp_path):
     """A draft over a real scratch copy of these files, in which nothing is protected."""
     async with AsyncExitStack() as stack:
 
-        async def make(files, **settings):
+        async def make(files, task="fix add", **settings):
             root = write(tmp_path / "project", files)
             copy = lease(root, WorkspaceSettings(isolation="copy", **settings), secrets=())
-            return Draft(await stack.enter_async_context(copy), lambda change: None, ChangeSet())
+            return Draft(await stack.enter_async_context(copy), lambda change: None, ChangeSet(), task)
 
         yield make

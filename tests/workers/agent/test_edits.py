@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from cascade_lsp.errors import Refused
 from cascade_lsp.workers.agent import edits
+from cascade_lsp.workers.agent.loss import LossCheck
 from cascade_lsp.workers.agent.source import Source
 
 BOM = b"\xef\xbb\xbf"
@@ -45,6 +46,7 @@ async def test_an_edit_keeps_the_files_own_form(draft_of, before, old, new, afte
 )
 async def test_a_rewrite_keeps_the_files_own_form(draft_of, before, after):
     draft = await draft_of({"f.py": before})
+    draft.seen.mark("f.py", draft.read("f.py").text, range(2))
     draft.delete("f.py")
     draft.write("f.py", "c=3\nd=4\n")
     assert only(draft) == after
@@ -80,8 +82,8 @@ def test_a_comment_that_stands_in_for_code_is_refused_unless_it_was_there(commen
     long = "".join(f"x{n} = {n}\n" for n in range(60))
     short = f"x0 = 5\n{comment}\n"
     with pytest.raises(Refused, match="stands in for code"):
-        edits.rewrite(long, short)
-    assert edits.rewrite(f"{long}{comment}\n", short) == short
+        LossCheck("f.py", long, short, "").check_edit()
+    LossCheck("f.py", f"{long}{comment}\n", short, "").check_edit()
 
 
 @pytest.mark.parametrize(
@@ -140,4 +142,4 @@ def test_any_edit_is_made_or_refused(text, old, new):
 def test_a_stand_in_for_lost_code_is_refused_even_if_the_file_grows():
     old, new = ("".join(f"{name}{n} = 1\n" for n in range(size)) for name, size in (("a", 9), ("b", 20)))
     with pytest.raises(Refused, match="stands in"):
-        edits.rewrite(old, new + "# ... existing code ...\n")
+        LossCheck("f.py", old, new + "# ... existing code ...\n", "").check_edit()

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cascade_lsp.workers.agent import context, definitions, text_edits
+from cascade_lsp.workers.agent import context, definitions, opening, text_edits
 from cascade_lsp.workers.agent.fences import blocks
 from tests.projects import BROKEN, CALC, FIXED
 
@@ -14,9 +14,10 @@ def is_test(path):
     return "test_" in path
 
 
-def reply(draft, text, places=(("calc.py", None), ("test_calc.py", None)), whole_tokens=1000, task="fix add"):
+def reply(draft, text, places=(("calc.py", None), ("test_calc.py", None)), whole_tokens=1000):
     files = context.fit(places, draft, is_test, tokens=2000, whole_tokens=whole_tokens)
-    faults = text_edits.apply(text, files, draft, task)
+    opening.mark_seen(files, draft)
+    faults = text_edits.apply(text, files, draft)
     return {change.path: change.after.decode() for change in draft.changes}, faults
 
 
@@ -94,8 +95,8 @@ async def test_what_stands_round_a_function_stays_in_a_short_file_too(draft_of, 
 
 
 async def test_a_rewrite_drops_a_function_when_the_task_asks_for_that(draft_of):
-    draft = await draft_of({**CALC, "calc.py": FIXED + SUB})
-    assert reply(draft, f"calc.py\n```\n{FIXED}```", task="Remove sub") == ({"calc.py": FIXED}, [])
+    draft = await draft_of({**CALC, "calc.py": FIXED + SUB}, task="Remove sub")
+    assert reply(draft, f"calc.py\n```\n{FIXED}```") == ({"calc.py": FIXED}, [])
 
 
 async def test_a_longer_fence_holds_a_file_with_bare_fences(draft_of):

@@ -16,7 +16,7 @@ def fitted(messages: Sequence[Message], tokens: int) -> list[Message]:
     kept = list(messages)
     if size(kept) <= tokens:
         return kept
-    # Every cut spoils the provider's prompt cache, so make a deep one and make it seldom.
+    # Each cut invalidates the provider's prompt cache, so cut a lot at once.
     excess = size(kept) - tokens * 3 // 4
     turns = [n for n, message in enumerate(kept) if message.role == "assistant"]
     for n in range(turns[-1] if turns else 0):

@@ -15,6 +15,12 @@ _DEFINITION = re.compile(
     r"|^(?:export )?(?:const |let )?(\w+) = ",
     re.MULTILINE,
 )
+# Java, C and their kin have no keyword for a function, and nor has a method in JavaScript.
+_SIGNATURE = re.compile(
+    r"[ \t]*(?:[\w<>\[\],.:*&?]+ +){0,8}[*&]?"
+    r"(?!(?:if|for|foreach|while|switch|catch|using|lock|func|function|match)\b)"
+    r"(\w+)\([^;()]*\)[^;(){=]*\{"
+)
 _Named = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _Setting = ast.Import | ast.ImportFrom | ast.Assign | ast.AnnAssign | ast.If
 
@@ -26,6 +32,18 @@ def defined(text: str, names: Collection[str]) -> Iterator[tuple[str, int]]:
         if (name := match[1] or match[2]) in names:
             line, counted = line + text.count("\n", counted, match.start()), match.start()
             yield name, line
+
+
+def extents(text: str) -> list[tuple[str, range]]:
+    """Each definition's name and the indexes of its lines, going by indentation."""
+    lines, found = text.split("\n"), []
+    for start, line in enumerate(lines):
+        if match := _DEFINITION.match(line[:300]) or _SIGNATURE.match(line[:300]):
+            end = start + 1
+            while end < len(lines) and _continues(lines[end], _depth(line)):
+                end += 1
+            found.append((match[1] or match[2], range(start, end)))
+    return found
 
 
 def opens(text: str) -> bool:
@@ -66,7 +84,7 @@ def splice(text: str, fragment: str) -> str | None:
     Small models answer with the one function that they changed, however they are asked.
     """
     if "\r" in text + fragment:
-        return None  # Python counts it as a line's end, and we do not.
+        return None  # Python counts a lone CR as a line end, so its line numbers would differ from ours.
     fragment = textwrap.dedent(fragment)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -78,16 +96,16 @@ def splice(text: str, fragment: str) -> str | None:
     swaps: dict[int, tuple[int, str]] = {}
     for node in new.body:
         if isinstance(node, _Named):
-            twins = [n for n in ast.walk(old) if isinstance(n, _Named) and n.name == node.name]
-            if len(twins) != 1 or _members(twins[0]) - _members(node) or _is_stub(node):
+            namesakes = [n for n in ast.walk(old) if isinstance(n, _Named) and n.name == node.name]
+            if len(namesakes) != 1 or _members(namesakes[0]) - _members(node) or _is_stub(node):
                 return None
-            twin = twins[0]
-            indent = lines[twin.lineno - 1][: twin.col_offset]
+            namesake = namesakes[0]
+            indent = lines[namesake.lineno - 1][: namesake.col_offset]
             body = "".join(source[_first_line(node) - 1 : node.end_lineno])
-            start = _first_line(twin) if node.decorator_list else twin.lineno
-            swaps[start - 1] = (twin.end_lineno or start, textwrap.indent(body, indent))
+            start = _first_line(namesake) if node.decorator_list else namesake.lineno
+            swaps[start - 1] = (namesake.end_lineno or start, textwrap.indent(body, indent))
         elif not isinstance(node, ast.Expr | ast.Assert) and ast.dump(node) not in statements:
-            return None  # Calls and asserts beside the function only show it in use; this is more.
+            return None  # Calls and asserts are only examples of use. Any other new statement would be lost.
     if any(swaps[start][0] > later for start, later in pairwise(sorted(swaps))):
         return None  # One lies inside another.
     for start, (end, body) in sorted(swaps.items(), reverse=True):

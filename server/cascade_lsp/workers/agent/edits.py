@@ -1,19 +1,8 @@
-"""Turns a model's edit into new text, or refuses it in words that let the model mend it."""
-
-import re
-from collections import Counter
+"""Turns a model's edit into new text, or refuses it in words that let the model correct it."""
 
 from cascade_lsp.errors import Refused
 from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workspace.text_form import split_lines
-
-_COMMENT = r"(?:#|//|/\*|--|<!--|\{/\*|;|%)"
-_LEFT_OUT = (
-    r"(?:rest|remainder) (?:of|is|remains|unchanged|omitted)|unchanged|omitted|same as (?:before|above)"
-    r"|(?:existing|previous|other|remaining|original) (?:code|content|functions|methods|imports|lines)"
-)
-_ELISION = re.compile(rf"\s*(?:{_COMMENT}\s*(?:\.\.\.|…)|(?:{_COMMENT}|\.\.\.|…).*\b(?:{_LEFT_OUT})\b)", re.I)
-_GAP = re.compile(r"^[ \t]*\[?(?:\.\.\.|…)\]?$", re.M)
 
 
 def replace(text: str, old: str, new: str) -> str:
@@ -25,7 +14,7 @@ def replace(text: str, old: str, new: str) -> str:
     if len(starts) > 1:
         raise _ambiguous([text.count("\n", 0, start) + 1 for start in starts])
     if starts and not _begins_inside_indentation(text, starts[0], old, new):
-        return _whole(text, text[: starts[0]] + new + text[starts[0] + len(old) :])
+        return text[: starts[0]] + new + text[starts[0] + len(old) :]
 
     wanted = old.strip("\n").split("\n")
     stripped, key = [line.strip() for line in lines], [line.strip() for line in wanted]
@@ -34,27 +23,11 @@ def replace(text: str, old: str, new: str) -> str:
         raise _ambiguous([place + 1 for place in places])
     if not places:
         if starts:
-            return _whole(text, text.replace(old, new))
+            return text.replace(old, new)
         raise Refused(f"`old` is not in the file. The nearest lines are:\n{_nearest(lines, key)}")
     start, end = places[0], places[0] + len(key)
     body = _reindented(new.strip("\n").split("\n"), wanted, lines[start:end]) if new.strip() else ""
-    return _whole(text, "".join(lines[:start]) + body + "".join(lines[end:]))
-
-
-def rewrite(text: str, new: str) -> str:
-    if new.count("\n") < text.count("\n") and len(_GAP.findall(new)) > len(_GAP.findall(text)):
-        raise Refused("`...` stands in for code that would be lost; write every line out")
-    return _whole(text, new)
-
-
-def _whole(before: str, after: str) -> str:
-    """Refuses text in which a new comment stands in for code that is gone."""
-    old, new = (Counter(line.strip() for line in text.split("\n")) for text in (before, after))
-    if new.total() < old.total() or (old - new).total() > max(old.total() // 2, 5):
-        for line in new - old:
-            if _ELISION.match(line[:200]):
-                raise Refused(f"`{line}` stands in for code that would be lost; write every line out")
-    return after
+    return "".join(lines[:start]) + body + "".join(lines[end:])
 
 
 def _occurrences(text: str, old: str) -> list[int]:

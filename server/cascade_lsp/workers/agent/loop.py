@@ -42,7 +42,7 @@ class Agent:
         charge: Callable[[Usage], None],
         emit: Emit,
     ) -> None:
-        self.draft = Draft(scratch, examiner.refusal, work.start)
+        self.draft = Draft(scratch, examiner.refusal, work.start, work.task)
         self._last_refusal, self._last_words, self._usage = "", "", Usage()
         self._model, self._work, self._examiner = model, work, examiner
         self._limits, self._supervisor, self._pay, self._emit = limits, supervisor, charge, emit
@@ -158,7 +158,7 @@ class Agent:
 
     async def _use_text(self, reply: Reply) -> bool:
         """Applies the reply's edits. Returns whether the model has finished."""
-        faults = text_edits.apply(reply.message.text, self._opening.files, self.draft, self._work.task)
+        faults = text_edits.apply(reply.message.text, self._opening.files, self.draft)
         if reply.cut_off:
             return self._object(prompts.join(prompts.CUT_OFF, *faults))
         if faults:

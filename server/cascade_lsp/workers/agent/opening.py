@@ -24,11 +24,12 @@ class Opening:
 
 
 def with_tools(work: Assignment, draft: Draft, examiner: Examiner, room: int) -> Opening:
-    """Never waits for the baseline: the model can look round meanwhile."""
+    """Never waits for the baseline: the model can read files meanwhile."""
     failing = examiner.failing_if_known()
     system, prompt = _system(prompts.WITH_TOOLS, draft, room), _prompt(work, failing, room)
     places = [(path, None) for path in work.files]
     files = context.fit(places, draft, examiner.is_protected, tokens=room // 3, whole_tokens=room)
+    mark_seen(files, draft)
     tree = prompts.filled(prompts.FILES, shown(listing(draft.paths(), min(80, room // 100))))
     return Opening(system, prompts.join(prompt, tree, prompts.files(files)), files, failing is not None)
 
@@ -36,7 +37,7 @@ def with_tools(work: Assignment, draft: Draft, examiner: Examiner, room: int) ->
 async def with_text(work: Assignment, draft: Draft, examiner: Examiner, room: int, reply: int) -> Opening:
     """Waits for the baseline: this prompt is all that the model will see, and failures point to files."""
     failing = await examiner.failing()
-    # A small model hands back whatever test it is shown or told of, so it gets the failing lines alone.
+    # A small model tends to repeat any test that it is shown, so it gets only the failing lines.
     is_small = room < _SMALL_MODEL_TOKENS
     prompt = work.task + prompts.gist(failing.text, work.brief) if is_small else _prompt(work, failing, room)
     tokens = room - estimate_tokens(prompt + _system(prompts.PARTS, draft, room))
@@ -55,6 +56,7 @@ async def with_text(work: Assignment, draft: Draft, examiner: Examiner, room: in
         )
 
     files = await asyncio.to_thread(choose)
+    mark_seen(files, draft)
     in_parts = any(f.is_part or estimate_tokens(f.text) > whole for f in files if not f.read_only)
     role = (
         prompts.PARTS
@@ -66,6 +68,14 @@ async def with_text(work: Assignment, draft: Draft, examiner: Examiner, room: in
     return Opening(
         _system(role, draft, room), prompts.join(prompt, prompts.files(files)), files, told_failures=True
     )
+
+
+def mark_seen(files: list[context.Shown], draft: Draft) -> None:
+    """A conversation that starts again has seen nothing but these files."""
+    draft.seen.clear()
+    for file in files:
+        source = draft.read(file.path)
+        draft.seen.mark_excerpt(source.path, source.text, file.text)
 
 
 def _system(role: str, draft: Draft, room: int) -> str:

@@ -10,15 +10,16 @@ from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.fences import Block, blocks
 
 _MIN_LIKENESS = 0.2
-_REMOVES = re.compile(r"\b(?:remov|delet|drop|renam|replac|inlin|merg|mov(?:e|ing)|split)", re.I)
 _IN_PARTS = "put the old lines and the new in a block of <<<<<<< SEARCH, =======, >>>>>>> REPLACE"
 
 
-def apply(reply: str, files: Sequence[Shown], draft: Draft, task: str) -> list[str]:
+def apply(reply: str, files: Sequence[Shown], draft: Draft) -> list[str]:
     """Applies what it can, and returns what was wrong with the rest."""
     faults = []
     found = list(blocks(reply, [file.path for file in files]))
-    for path, block in _addressed(found, files):
+    existing = set(draft.paths())
+    # New files go first, so that code which moves into one does not count as lost.
+    for path, block in sorted(_addressed(found, files), key=lambda edit: edit[0] in existing):
         try:
             if block.fault:
                 raise Refused(block.fault)
@@ -26,7 +27,7 @@ def apply(reply: str, files: Sequence[Shown], draft: Draft, task: str) -> list[s
                 _replace(path, block, draft)
             elif path in draft.paths():
                 file = next((file for file in files if file.path == path), None)
-                draft.write(path, _rewritten(draft.read(path).text, block, file, task))
+                _rewrite(path, block, file, draft)
             else:
                 draft.write(path, block.body)
         except Refused as refusal:
@@ -78,24 +79,25 @@ def _replace(path: str, block: Block, draft: Draft) -> None:
                 draft.write(path, new)
 
 
-def _rewritten(text: str, block: Block, file: Shown | None, task: str) -> str:
+def _rewrite(path: str, block: Block, file: Shown | None, draft: Draft) -> None:
     """A block may be only the changed part; taken as the whole file, it would delete the rest."""
     if file is None:
-        raise Refused("you were not shown this file, so you cannot rewrite it")
+        raise Refused(f"you were not shown this file, so you cannot rewrite it; {_IN_PARTS}")
+    text = draft.read(path).text
     inner = f"\n{block.fence}"
     if f"\n{text}".count(inner) > f"\n{block.body}".count(inner) and not file.is_part:
         raise Refused(f"a fence in the file ends your block early; fence it with {block.fence[0] * 6}")
-    lost = {name for name, _ in definitions.defined(text, set(re.findall(r"\w+", text)))}
-    lost -= {name for name, _ in definitions.defined(block.body, lost)}
-    if block.path and _REMOVES.search(task):
-        lost -= set(re.findall(r"\w+", task))
-    lines = text.count("\n")
-    is_part = file.is_part or bool(lost) or lines > max(20, block.body.count("\n") * 2)
-    is_headless = definitions.opens(block.body) and not definitions.opens(text)
-    if file.path.endswith(".py") and (is_part or is_headless):
-        spliced = definitions.splice(text, block.body)
-        if spliced and spliced != text:
-            return spliced
-    if is_part or (lines and not block.body.strip()):
-        raise Refused(f"this is only a part of the file, and the rest would be lost; {_IN_PARTS}")
-    return block.body
+    spliced = definitions.splice(text, block.body) if path.endswith(".py") else None
+    spliced = None if spliced == text else spliced
+    # A Python file that begins with a function, and did not before, has lost its header and imports.
+    if spliced and (file.is_part or (definitions.opens(block.body) and not definitions.opens(text))):
+        draft.write(path, spliced)
+        return
+    try:
+        if file.is_part:
+            raise Refused("you were shown only a part of the file, and the rest would be lost")
+        draft.write(path, block.body)
+    except Refused as refusal:
+        if not spliced:
+            raise Refused(f"{refusal}. For an edit, {_IN_PARTS}") from None
+        draft.write(path, spliced)

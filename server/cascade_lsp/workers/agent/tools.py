@@ -31,7 +31,8 @@ TOOLS = (
     _tool("list_files", "List the files under a folder; by default, the whole project.", path="string"),
     _tool("search", "Find lines by regular expression, anywhere or under `path`.", "pattern", path="string"),
     _tool("edit_file", "Replace `old`, which must occur exactly once, with `new`.", "path", "old", "new"),
-    _tool("write_file", "Create a file, or replace all of it.", "path", "content"),
+    _tool("write_file", "Create a file, or replace all of one that you have read.", "path", "content"),
+    _tool("move_file", "Move or rename a file. Its content stays exactly as it is.", "path", "to"),
     _tool("delete_file", "Delete a file.", "path"),
     _tool("run_checks", "Run the project's checks on your edits so far."),
 )  # fmt: skip
@@ -58,7 +59,8 @@ class Toolbox:
         return head_and_tail(shown(result), self._max_chars)
 
     async def read_file(self, path: str, line: int = 1) -> str:
-        lines = split_lines(self._draft.read(path).text)
+        source = self._draft.read(path)
+        lines = split_lines(source.text)
         part: list[str] = []
         room = self._max_chars - 100
         for text in lines[max(line, 1) - 1 :]:
@@ -67,8 +69,10 @@ class Toolbox:
             part.append(text)
             room -= len(text)
         end = max(line, 1) + len(part)
-        more = f"\n[The file has {len(lines)} lines. Read on with line={end}.]" if end <= len(lines) else ""
-        return "".join(part) + more or f"[Nothing there: the file has {len(lines)} lines.]"
+        if room >= 0:  # Otherwise it is one very long line, whose middle will be cut out.
+            self._draft.seen.mark(source.path, source.text, range(end - 1 - len(part), end - 1))
+        more = f"\n[The file has {len(lines)} lines. Continue with line={end}.]" if end <= len(lines) else ""
+        return "".join(part) + more or f"[There is no such line: the file has {len(lines)} lines.]"
 
     async def list_files(self, path: str = ".") -> str:
         return listing(self._under(path)) or f"There are no files under {path}."
@@ -78,11 +82,15 @@ class Toolbox:
 
     async def edit_file(self, path: str, old: str, new: str) -> str:
         self._draft.edit(path, old, new)
-        return f"Edited {path}."
+        return f"Edited {path}.{self._syntax_warning(path)}"
 
     async def write_file(self, path: str, content: str) -> str:
         self._draft.write(path, content)
-        return f"Wrote {path}."
+        return f"Wrote {path}.{self._syntax_warning(path)}"
+
+    async def move_file(self, path: str, to: str) -> str:
+        self._draft.move(path, to)
+        return f"Moved {path} to {to}."
 
     async def delete_file(self, path: str) -> str:
         self._draft.delete(path)
@@ -104,6 +112,10 @@ class Toolbox:
         status = f"Stopped after {COMMAND_SECONDS} s" if done.status is None else f"Exit status {done.status}"
         output = scratch.secrets.hide(done.output)
         return "\n".join([f"{status}.", output, *(f"Undone: {reason}" for reason in refused)])
+
+    def _syntax_warning(self, path: str) -> str:
+        error = self._draft.syntax_error(path)
+        return f" Warning: {error}. Fix that before you finish." if error else ""
 
     def _under(self, folder: str) -> tuple[str, ...]:
         paths = self._draft.paths()
