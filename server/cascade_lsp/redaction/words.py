@@ -32,8 +32,8 @@ _HARMLESS = re.compile(
     r" (?:key|token)$|^(?:is|has|use|show|hide|allow|require|forgot|reset|change|existing|persist) "
 )
 _REFERENCE = re.compile(
-    r"^\[\w+\]+$|\$\(|\{%|#\{|%\(\w+\)|\{[\w.\[\]'\"!:()]*\}|<[\w .|/-]+>|^\$[A-Za-z_][A-Za-z_.:]*\d?$|^%\w+%$"
-    r"|^%[sdvqr]$|^(?:~|\.\.?)[/\\]|^(?:/[a-z_.][\w.-]*)+/?$(?<![A-Z])|^[A-Z]:\\"
+    r"^\[\w+\]+$|\$\(|\{%|#\{|%\(\w+\)|\{[\w.\[\]'\"!:()]*\}|<[\w .|/-]+>|^\$[A-Za-z_][A-Za-z_.:]*\d?$"
+    r"|^%\w+%$|^%[sdvqr]$|^(?:~|\.\.?)[/\\]|^(?:/[a-z_.][\w.-]*)+/?$(?<![A-Z])|^[A-Z]:\\"
     r"|^(?:env|file|vault|arn):|^-----|^[\w.]+@[a-z.]+\.(?:com|org|net)$"
 )
 _TEMPLATE_OR_PATTERN = re.compile(r"\{\{|\$\{|://|\[[^\]]{0,40}(?:a-[fz]|0-9)")
