@@ -249,7 +249,7 @@ def test_the_walkthrough_leads_to_a_change_that_is_discarded_or_applied_in_part(
     browser, package, server, tmp_path
 ):
     root = calc_project(tmp_path / "parts")
-    fix = Call("write_file", path="calc.py", content="from sums import add\n")
+    fix = Call("edit_file", path="calc.py", old=CALC["calc.py"], new="from sums import add\n")
     moved = Calls(fix, Call("write_file", path="sums.py", content=FIXED))
     server.script("small", moved, Say(), moved, Say())
 
