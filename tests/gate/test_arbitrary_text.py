@@ -1,15 +1,18 @@
 """What reads a check's output or a model's files takes any text at all."""
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
-from hypothesis import given
+import pytest
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 from cascade_lsp.config.settings import Check, GateSettings
-from cascade_lsp.gate.checks import command, junit, pytest
+from cascade_lsp.gate.checks import command, junit
+from cascade_lsp.gate.checks import pytest as pytest_kind
 from cascade_lsp.gate.checks.job import Broken, Job
 from cascade_lsp.gate.integrity import inline, loopholes
 from cascade_lsp.gate.integrity.protection import Protection
@@ -39,30 +42,64 @@ PIECES = [
 ]
 TEXT = st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=30).map("".join)
 BYTES = TEXT.map(str.encode) | st.binary()
-KEYS = ["test", "collected", "started", "began", "ended", "outcome", "seconds", "text", "frames", "message"]
-RECORDS = st.lists(st.dictionaries(st.sampled_from(KEYS), TEXT | st.integers() | st.lists(TEXT, max_size=2)))
+NUMBERS = st.integers(0, 10**30) | st.sampled_from([0, 1])
+LINE = TEXT.map(lambda text: text.replace("\n", ""))
+XML_TEXT = TEXT.map(lambda text: re.sub("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "", text))
+VALUES = TEXT | st.none() | st.integers() | st.floats() | st.lists(TEXT | st.lists(TEXT), max_size=2)
+FAILED = {"test": "a.py::b", "outcome": "failed", "seconds": 1, "text": "E x", "message": "x", "line": 1}
+RECORDS = [
+    {"began": True},
+    {"started": "a.py::b"},
+    {**FAILED, "frames": [["judging.py", 1]]},
+    {"ended": True, "stopped": False, "loaded": [], "meddlers": []},
+]
 
 
-@given(TEXT)
-def test_findings_in_a_commands_output_are_always_real_places(output):
-    assert all((HERE / f.path).is_file() and f.line > 0 for f in command.findings_in(output, JOB))
+def failing_junit(name, message, text):
+    fault = f"<failure message={quoteattr(message)}>{escape(text)}</failure>"
+    return f"<testsuite><testcase name={quoteattr(name)}>{fault}</testcase></testsuite>".encode()
+
+
+def lines_of(records):
+    return "".join(json.dumps(record) + "\n" for record in records).encode()
+
+
+@given(TEXT, NUMBERS, NUMBERS, LINE, TEXT)
+def test_findings_in_a_commands_output_are_always_real_places(before, line, column, message, after):
+    output = f"{before}\njudging.py:{line % 10**6}:{column % 10**4}: x{message}\ngone.py:{line}: x\n{after}"
+    findings = list(command.findings_in(output, JOB))
+    assert findings and all((HERE / f.path).is_file() and f.line > 0 for f in findings)
     assert isinstance(command.tally(output), int | None)
 
 
-@given(BYTES | RECORDS.map(lambda records: "".join(json.dumps(r) + "\n" for r in records).encode()))
-def test_garbage_in_a_report_is_never_a_pass(data):
+@given(BYTES)
+def test_garbage_is_not_a_report(data):
+    with pytest.raises(Broken):
+        junit.read([data], JOB, passed=True)
     with suppress(Broken):
-        assert pytest.read(data, JOB, "cut short").status == "failed"
-    with suppress(Broken):
-        assert junit.read([data], JOB, passed=True).status != "passed"
+        assert pytest_kind.read(data, JOB, "cut short").status == "failed"
 
 
-@given(TEXT, TEXT, TEXT)
-def test_a_junit_failure_is_a_failure_whatever_it_says(name, message, text):
-    fault = f"<failure message={quoteattr(message)}>{escape(text)}</failure>"
-    report = f"<testsuite><testcase name={quoteattr(name)}>{fault}</testcase></testsuite>"
-    with suppress(Broken):
-        assert junit.read([report.replace("\0", "").encode()], JOB, passed=True).status == "failed"
+@given(
+    st.sampled_from([(n, key) for n, record in enumerate(RECORDS) for key in record]),
+    VALUES,
+    st.integers(1, 4),
+)
+def test_a_pytest_report_with_a_failure_is_no_pass_however_it_is_damaged(place, value, length):
+    records = [{**record, place[1]: value} if n == place[0] else record for n, record in enumerate(RECORDS)]
+    try:
+        result = pytest_kind.read(lines_of(records[:length]), JOB, "cut short")
+    except Broken:
+        reject()
+    assert result.status == "failed"
+
+
+@given(XML_TEXT, XML_TEXT, XML_TEXT, st.data())
+def test_a_junit_failure_is_a_failure_whatever_it_says(name, message, text, data):
+    report = failing_junit(name, message, text)
+    assert junit.read([report], JOB, passed=True).status == "failed"
+    with pytest.raises(Broken):
+        junit.read([report[: data.draw(st.integers(0, len(report) - 1))]], JOB, passed=True)
 
 
 @given(
