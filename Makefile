@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint vsix bench
+# Without cached bytecode, every process that a test starts would compile Cascade again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo check test lint vsix bench
 
 # The demo installs only what it needs; the tests add their own packages to the same environment.
 .venv/.demo .venv/.dev: .venv/.%: pyproject.toml
@@ -22,10 +26,13 @@ lint: .venv/.dev
 vsix: .venv/.dev
 	$(BIN)/python -m scripts.vsix
 
+check: lint
+	$(PYTEST) -m "not slow"
+
 test: lint
 	$(BIN)/python -m scripts.tools
 	$(BIN)/python -m scripts.vsix --check
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+	$(PYTEST)
 
 bench: .venv/.dev
 	$(BIN)/python -m tests.bench.speed

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -9,6 +10,8 @@ from hypothesis import HealthCheck, settings
 from cascade_lsp.config.providers import BUILT_IN
 from scripts import tools
 from tests.scripted.server import ScriptedServer
+
+pytest_plugins = ["tests.markers"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -77,6 +80,17 @@ def isolation(request, use_tool):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _node_on_path():
-    if shutil.which("npm") is None:
+def _node_on_path(request):
+    if shutil.which("npm") is None and any(item.get_closest_marker("slow") for item in request.session.items):
         os.environ["PATH"] += os.pathsep + str(tools.programs("node"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the tests import lives to the end, so searching it for garbage again and again is wasted."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()

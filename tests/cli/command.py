@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import select
 import subprocess
 import sys
@@ -35,7 +34,7 @@ def started(root, name, *arguments):
 
 class Terminal:
     def __init__(self, root, name, *arguments, **env):
-        self._fd, theirs = pty.openpty()
+        self._fd, theirs = os.openpty()
         argv, env = (
             [CASCADE, name, "-C", root, *arguments],
             {**os.environ, "TERM": "xterm", "NO_COLOR": "", **env},

@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import subprocess
 import sys
 
@@ -31,7 +30,7 @@ def cascade(root, *arguments, **streams):
 
 
 def at_a_terminal(root, *answers):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     try:
         os.write(ours, "".join(f"{answer}\n" for answer in answers).encode())
         return cascade(root, "init", stdin=theirs, stderr=theirs)
@@ -89,7 +88,7 @@ def test_even_a_broken_config_is_replaced_only_by_force_and_is_kept(root):
 def test_the_first_run_tries_the_linters_too(tmp_path, server):
     root = write(tmp_path / "shop", {**CALC, "Makefile": "lint:\n\tfalse\n"})
     server.always("small", Say("No change is needed."))
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     with open(ours, "wb", buffering=0) as keyboard, open(theirs, "rb") as terminal:
         keyboard.write(b"yes\n")
         cascade(root, "run", "Look", "--mode", "primary", *PAIR, stdin=terminal, stderr=terminal)

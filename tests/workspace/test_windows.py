@@ -25,7 +25,6 @@ HOME, COPY = r"C:\work\shöp", r"D:\my cache\tree\shöp"
 REPOINT = Repointer({PureWindowsPath(HOME): PureWindowsPath(COPY)})
 PYTHON = r"\.venv\Scripts\python.exe"
 STUB = Path(distlib.__file__).with_name("t64.exe").read_bytes()
-on_windows = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows itself")
 
 
 def clone(source, target, repoint=None):
@@ -95,7 +94,7 @@ def test_without_the_privilege_a_junction_is_made_even_before_its_target(tmp_pat
     assert not os.listdir(tmp_path)
 
 
-@on_windows
+@pytest.mark.windows
 def test_real_junctions_lead_into_the_copy(tmp_path, no_privilege):
     home = write(tmp_path / "home", {"lib/a": "original", "node_modules/.pnpm/dep/a": "installed"})
     copy = write(tmp_path / "copy", {"lib/a": "changed"})
@@ -210,7 +209,7 @@ def test_a_script_beside_an_old_launcher_keeps_a_windows_first_line():
     assert launchers.script(text, REPOINT) == f'#!"{COPY}{PYTHON}"\r\nimport site\r\n'
 
 
-@on_windows
+@pytest.mark.windows
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_a_real_launcher_runs_in_the_clone(tmp_path, installer):
     old, new = tmp_path / "old", tmp_path / "the clone"
