@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -69,13 +70,34 @@ def test_any_text_yields_only_calls_of_offered_tools(text):
     assert {call.name for call in found} <= {tool.name for tool in TOOLS}
 
 
+@given(texts, st.sampled_from(["{}", "[{}]", "<tool_call>{}</tool_call>", "```json\n{}\n```"]), texts)
+def test_a_call_written_as_text_keeps_any_argument_and_counts_only_for_an_offered_tool(path, form, other):
+    def read(name):
+        return calls.written_as_text(
+            form.format(json.dumps({"name": name, "arguments": {"path": path}})), TOOLS
+        )
+
+    [call] = read("read_file")
+    assert json.loads(call.arguments) == {"path": path}
+    assert not read(f"no_{other}")
+
+
 @given(texts)
 def test_nothing_between_think_tags_survives(text):
     assert without_reasoning(f"<think>{text.replace('</think>', '')}</think>\nDone.") == "Done."
 
 
-@given(st.lists(st.binary(max_size=9) | texts.map(lambda text: text.encode(errors="replace"))))
-def test_events_do_not_depend_on_where_the_bytes_were_split(chunks):
+@given(
+    st.lists(st.text(max_size=5), min_size=1, max_size=3),
+    st.sampled_from(["data: {}\n\n", "event: e\r\ndata:{}\r\n\r\n", "{}\n"]),
+    st.binary(max_size=9) | texts.map(lambda text: text.encode(errors="replace")),
+    st.lists(st.integers(0, 80)),
+)
+def test_events_do_not_depend_on_where_the_bytes_were_split(words, form, garbage, cuts):
+    sent = [{"text": word} for word in words]
+    stream = "".join(form.format(json.dumps(event, ensure_ascii=False)) for event in sent).encode() + garbage
+    chunks = [stream[start:end] for start, end in pairwise([0, *sorted(cuts), None])]
+
     def events(pieces):
         framer, found = EventParser(), []
         with contextlib.suppress(NotJson):
@@ -84,7 +106,8 @@ def test_events_do_not_depend_on_where_the_bytes_were_split(chunks):
             found.extend(framer.end())
         return found
 
-    assert events(chunks) == events([b"".join(chunks)])
+    assert events(chunks) == events([stream])
+    assert events(chunks)[: len(sent)] == sent
 
 
 @given(st.data(), texts)

@@ -76,6 +76,30 @@ async def test_any_output_of_a_failed_tool_is_read_and_is_no_pass(text):
     await assert_no_pass("sarif", text, Reporting)
 
 
+FAILURES = {
+    "ruff": '{{"filename": "running.py", "location": {{"row": {0}, "column": {1}}}, '
+    '"code": "E1", "message": {2}}}',
+    "mypy": "running.py:{0}:{1}: error: {2}",
+    "tsc": "running.py({0},{1}): error TS1: {2}",
+    "go": "a.go:{0}:{1}: {2}",
+    "sarif": '{{"runs": [{{"tool": {{"driver": {{}}}}, "results": [{{"message": {{"text": {2}}}, '
+    '"locations": [{{"physicalLocation": {{"artifactLocation": {{"uri": "running.py"}}, '
+    '"region": {{"startLine": {0}, "startColumn": {1}}}}}}}]}}]}}]}}',
+}
+NUMBERS = st.sampled_from([0, 1]) | st.integers(0, 10**9 - 1)
+
+
+@given(st.sampled_from(sorted(FAILURES)), NUMBERS, NUMBERS, TEXT)
+async def test_a_finding_at_any_place_with_any_message_is_read(kind, line, column, message):
+    site = Printing(HERE, HERE, HERE, HERE)
+    site.printed = FAILURES[kind].format(line, column, json.dumps(message)) + "\n"
+    job = (Reporting if kind == "sarif" else Job)(Check(name="it", kind=kind), site, ("tool",))
+    result = await kind_named(kind).run(job)
+    [finding] = result.findings
+    assert result.status == "failed"
+    assert all(number is None or number > 0 for number in (finding.line, finding.column))
+
+
 @given(VALUES)
 async def test_any_result_in_a_sarif_report_is_read(value):
     report = {"runs": [{"tool": {"driver": {}}, "results": [value]}]}

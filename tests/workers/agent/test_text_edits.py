@@ -174,8 +174,20 @@ PIECES = [
 ]
 
 
-@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=40).map("".join))
-def test_any_reply_can_be_read(text):
-    assert all(block.body.count("\n") <= text.count("\n") for block in blocks(text, ["calc.py"]))
-    spliced = definitions.splice(BROKEN + OTHERS, text)
+REPLIES = st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=40).map("".join)
+
+
+@given(REPLIES, REPLIES)
+def test_any_reply_can_be_read(before, after):
+    text = f"{before}\n```\n{after}"
+    found = list(blocks(text, ["calc.py"]))
+    assert found and all(block.body.count("\n") <= text.count("\n") for block in found)
+    spliced = definitions.splice(BROKEN + OTHERS, before)
     assert spliced is None or "other_9" in spliced
+
+
+@given(st.integers(0, 9), REPLIES, st.sampled_from(["", "  ", "\t"]), st.sampled_from(["", "\n", "\n\n"]))
+def test_a_spliced_function_replaces_only_its_namesake(number, value, indent, end):
+    [block] = blocks(f"```\n{indent}def other_{number}(x):\n{indent}    return {value!r}{end}\n```", [])
+    wanted = (BROKEN + OTHERS).replace(f"x + {number}", repr(value))
+    assert definitions.splice(BROKEN + OTHERS, block.body) == wanted

@@ -35,7 +35,7 @@ def _findings(output: str, job: Job) -> Iterator[Finding]:
             found = json.loads(line)
             # A notebook's rows count from the top of a cell, not of the file.
             place = {} if found.get("cell") else found["location"]
-            row, column = (int(place[key]) if key in place else None for key in ("row", "column"))
+            row, column = (max(int(place[key]), 1) if key in place else None for key in ("row", "column"))
             path, rule = job.relative(found["filename"]), found["code"] and str(found["code"])
             yield Finding(str(found["message"]), path, row, column, rule=rule)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
