@@ -5,6 +5,7 @@ import contextlib
 import selectors
 import socket
 import socketserver
+import sys
 import threading
 
 import tomlkit
@@ -89,6 +90,8 @@ class ScriptedServer:
     def configure(self, kind="openai", *, served=(), tables=None, **keys):
         """Writes the user's config.toml: [providers.box] with `keys`, the built-ins, and more `tables`."""
         tables = dict(tables or {})
+        if sys.platform == "win32":  # Nothing confines a check there, and no user is present to agree.
+            tables["workspace"] = {"isolation": "copy", **tables.get("workspace", {})}
         providers = {**self.built_ins(*served), "box": self.provider(kind, **keys)}
         tables["providers"] = {**providers, **tables.get("providers", {})}
         paths.user_config().parent.mkdir(parents=True, exist_ok=True)
