@@ -28,7 +28,7 @@ class Source:
 
     @cached_property
     def real_text(self) -> str:
-        """With its secrets. Never show it to a model, or tell a model whether its pattern matches."""
+        """With its secrets. Never show it to a model, or try a model's pattern on it."""
         return plain(self.content)
 
     @property

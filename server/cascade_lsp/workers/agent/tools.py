@@ -9,6 +9,7 @@ from typing import Any
 from cascade_lsp.errors import Refused
 from cascade_lsp.models.messages import Tool, ToolCall
 from cascade_lsp.redaction import placeholders
+from cascade_lsp.workers.agent import search_words
 from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workers.assignment import Examiner
@@ -132,10 +133,14 @@ class Toolbox:
         except (regex.error, RecursionError, OverflowError):
             compiled = regex.compile(regex.escape(pattern[:1000]))
         found: list[str] = []
-        deadline = time.monotonic() + SEARCH_SECONDS
+        words, seconds = search_words.required(compiled.pattern), float(SEARCH_SECONDS)
         for path in paths:
             try:
-                text, number, start = self._draft.read(path).text, 1, 0
+                source = self._draft.read(path)
+                if not any(word in source.real_text for word in words):
+                    continue
+                text, number, start = source.text, 1, 0
+                deadline = time.monotonic() + seconds  # Time spent on hiding secrets is not the pattern's.
                 # Each search begins at a new line, for one minified line can hold a million matches.
                 while start < len(text) and (
                     match := compiled.search(text, start, timeout=max(deadline - time.monotonic(), 0.001))
@@ -147,6 +152,7 @@ class Toolbox:
                     if len(found) == MAX_MATCHES:
                         return "\n".join([*found, "[There are more; narrow the search.]"])
                     number, start = number + 1, end + 1
+                seconds = deadline - time.monotonic()
             except Refused:
                 continue
             except TimeoutError:
