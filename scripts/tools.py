@@ -28,7 +28,6 @@ class Tool:
 
 
 TOOLS = {
-    "bubblewrap": Tool("conda-forge", ("bubblewrap",), for_tests=sys.platform == "linux"),
     "node": Tool("conda-forge", ("nodejs 22.*",), for_tests=shutil.which("npm") is None),
     "rust": Tool("conda-forge", ("rust",), for_tests=False),
     "ollama": Tool("conda-forge", ("ollama" if sys.platform == "darwin" else "ollama * cpu*",)),

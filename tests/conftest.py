@@ -3,12 +3,15 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from cascade_lsp.config.providers import BUILT_IN
+from cascade_lsp.workspace.confinement import launch
 from scripts import tools
+from tests.refusing import WITHOUT_NAMESPACES
 from tests.scripted.server import ScriptedServer
 
 pytest_plugins = ["tests.markers"]
@@ -71,11 +74,15 @@ def cargo(use_tool):
 
 
 @pytest.fixture(params=["copy", "sandbox"])
-def isolation(request, use_tool):
-    if request.param == "sandbox":
-        if not tools.TOOLS["bubblewrap"].for_tests:
-            pytest.skip("bubblewrap is for Linux")
-        use_tool("bubblewrap")
+def isolation(request, monkeypatch):
+    """Also takes "landlock", which is the sandbox on a Linux that refuses namespaces."""
+    if request.param == "landlock":
+        if sys.platform != "linux":
+            pytest.skip("Landlock is Linux's")
+        monkeypatch.setattr(launch, "LAUNCHER", (*WITHOUT_NAMESPACES, *launch.LAUNCHER))
+        return "sandbox"
+    if request.param == "sandbox" and sys.platform == "win32":
+        pytest.skip("nothing confines a check on Windows")
     return request.param
 
 

@@ -23,7 +23,7 @@ from cascade_lsp.run.questions import Ask
 from cascade_lsp.workspace.apply import recover
 from cascade_lsp.workspace.checkout import checkout
 from cascade_lsp.workspace.disk import forget_bytecode
-from cascade_lsp.workspace.site import in_place
+from cascade_lsp.workspace.scratch import as_saved
 
 if TYPE_CHECKING:
     from cascade_lsp.history.report import Report
@@ -98,7 +98,7 @@ class Engine:
     async def gate(
         self, *, saved: Collection[str] | None = None, fail_fast: bool = True, emit: Emit = ignore
     ) -> GateResult:
-        """Runs the checks in the user's own tree: all of them, or those that these saves start."""
+        """Runs the checks on the user's saved files: all of them, or those that these saves start."""
         checks = self.config.gate.checks
         checks = checks if saved is None else runner.started_by(checks, saved)
         for name in saved or ():
@@ -107,7 +107,7 @@ class Engine:
         names = {check.name for check in checks}
         saved = saved if names <= self._passing else None
         self._passing -= names
-        async with in_place(self.root, self.config.secret_variables) as site:
+        async with as_saved(self.root, self.config.workspace, self.config.secret_variables) as site:
             result = await runner.check_site(checks, site, emit, saved=saved, fail_fast=fail_fast)
         self._passing |= {check.name for check in result.checks if check.status == "passed"}
         return result

@@ -139,7 +139,8 @@ def run_on_a_full_disk(root, folder, free, then, out):
     """The first command's status, document and messages. `out` gets the workspace after each command."""
     out.mkdir()
     shutil.copytree(folder, f"{folder}.kept", dirs_exist_ok=True)
-    disk = ["bwrap", "--dev-bind", "/", "/", "--size", str(2**20), "--tmpfs", folder, "--chdir", root]
+    small = 'mount -t tmpfs -o size=1m tmpfs "$0" && cd "$1" && shift && exec "$@"'
+    disk = ["unshare", "-Urm", "sh", "-c", small, folder, root]
     script = ["sh", "-c", ON_A_FULL_DISK, CASCADE, folder, str(free), out, then]
     subprocess.run([*disk, *script], input=b"", timeout=300, check=True)
     messages = (out / "first.txt").read_text()

@@ -70,7 +70,7 @@ async def test_tests_that_import_an_installed_copy_are_a_fault(tmp_path):
             "`timeout`",
         ),
         (
-            {".gitignore": "made.py\n", "made.py": FIXED, "calc.py": "from made import add\n"},
+            {".gitignore": "build\n", "build/made.py": FIXED, "calc.py": "from build.made import add\n"},
             PYTEST,
             "fault check tests: it passes in your files but not in the scratch copy",
             "include",
@@ -112,12 +112,13 @@ IGNORED = {".gitignore": "data/\n*.log\n", "data/rows.csv": "1\n", "old.log": ""
 )
 async def test_a_test_that_only_the_copy_skips_or_lacks_points_to_include(tmp_path, tests, check, named):
     files = {**IGNORED, "test_rows.py": tests}
-    [trouble] = await troubles(project(tmp_path, files, check))
+    [trouble] = await troubles(project(tmp_path, files, check, workspace={"isolation": "copy"}))
     assert trouble.startswith(
         f"fault check tests: the scratch copy skips or lacks 1 test that your own files run{named} -> "
     )
     assert trouble.endswith('include = ["data/"]')
-    assert await troubles(project(tmp_path, files, check, workspace={"include": ["data/"]})) == []
+    for workspace in ({"isolation": "copy", "include": ["data/"]}, {}):
+        assert await troubles(project(tmp_path, files, check, workspace=workspace)) == []
 
 
 async def test_a_test_that_is_skipped_in_both_places_is_no_fault(tmp_path):

@@ -8,17 +8,13 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from cascade_lsp.config.settings import WorkspaceSettings
-from cascade_lsp.errors import ConfigError
-from cascade_lsp.workspace import sandbox
-from cascade_lsp.workspace.scratch import lease
 from tests.projects import write
 from tests.workspace.steps import NOTHING, attempt, call, commit, printed, state
 
 UV = find_uv_bin()
 SHOW = "import pkg; print(pkg.x)"
 EDIT = {"src/pkg/__init__.py": "x = 'copy'"}
-only_sandbox = pytest.mark.parametrize("isolation", ["sandbox"], indirect=True)
+pytestmark = pytest.mark.parametrize("isolation", ["copy", "sandbox", "landlock"], indirect=True)
 
 
 def python_project(root, backend="setuptools.build_meta", **tables):
@@ -229,38 +225,3 @@ async def test_a_build_folder_is_never_shared_with_the_user(leased, tmp_path, mo
     async with leased() as scratch:
         await printed(scratch, 'mkdir "$CARGO_TARGET_DIR"')
     assert not (tmp_path / "shared").exists()
-
-
-@only_sandbox
-@pytest.mark.parametrize("overlays", [True, False])
-async def test_in_the_sandbox_tools_can_write_their_caches_yet_nothing_outside_changes(
-    leased, root, tmp_path, monkeypatch, overlays
-):
-    if not overlays:
-        real = sandbox.find(root).program
-        script(tmp_path, "old/bwrap", f'case "$*" in *--tmp-overlay*) exit 1;; esac; exec {real} "$@"')
-        monkeypatch.setenv("PATH", str(tmp_path / "old"), prepend=os.pathsep)
-    monkeypatch.setenv("HOME", str(write(tmp_path / "user", {".cache/old": "", "notes": "mine"})))
-    write(root, {"node_modules/x/index.js": "mine"})
-    before = state(tmp_path)
-    async with leased() as scratch:
-        await printed(scratch, 'mkdir -p ~/.cache/new "$(mktemp -d -p /tmp)/a" node_modules/.vite-temp/a')
-        await attempt(scratch, "echo > ~/notes; echo > ../beside; rm node_modules/x/index.js")
-        assert await printed(scratch, "cat node_modules/x/index.js") == "mine"
-    assert state(tmp_path) == before
-
-
-async def test_auto_falls_back_to_copy_but_an_explicit_sandbox_is_an_error(root, tmp_path, monkeypatch):
-    script(tmp_path, "bin/bwrap", "echo 'bwrap: No permissions to create new namespace' >&2; exit 1")
-    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
-    async with lease(root, WorkspaceSettings(), secrets=()) as scratch:
-        assert scratch.isolation == "copy"
-    with pytest.raises(ConfigError, match="sandbox"):
-        async with lease(root, WorkspaceSettings(isolation="sandbox"), secrets=()):
-            pass
-
-
-@only_sandbox
-async def test_auto_is_the_sandbox_where_it_works(root, isolation):
-    async with lease(root, WorkspaceSettings(), secrets=()) as scratch:
-        assert scratch.isolation == isolation

@@ -56,7 +56,7 @@ class Limits(Table):
 
 class WorkspaceSettings(Table):
     isolation: Annotated[Literal["auto", "sandbox", "copy"], AnyCase] = Field(
-        default="auto", description="auto is sandbox where bubblewrap works, and copy elsewhere."
+        default="auto", description="auto confines checks where it can, and asks where not. copy never does."
     )
     include: Strings = Field(default=(), description="Ignored files that the checks need.")
     private: Strings = Field(
@@ -82,6 +82,7 @@ class Check(Table):
         default=("save", "completion"), description="When it runs: on save, on a finished change, or both."
     )
     timeout: float = Field(default=300, gt=0, description="Seconds before it is stopped and fails.")
+    network: bool = Field(default=False, description="It may reach hosts and services that it did not start.")
     compare: bool = Field(default=False, description="Passing attempts must agree on its output.")
     report: str | None = Field(default=None, description="The file that a junit or sarif check writes.")
     options: dict[str, Any] = Field(default_factory=dict, description="Settings for this kind of check.")

@@ -59,7 +59,7 @@ def leads_into(environment: Path, workspace: Path) -> bool:
     return False
 
 
-def clone(source: Path, target: Path, repoint: Repointer, stop: Event) -> None:
+def clone(source: Path, target: Path, repoint: Repointer, stop: Event, linked: bool = True) -> None:
     disk.remove(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     top = windows.extended(str(source))
@@ -87,7 +87,7 @@ def clone(source: Path, target: Path, repoint: Repointer, stop: Event) -> None:
                         hidden = name == "node_modules" and entry.name[0] == "." and entry.name != ".pnpm"
                         pending.append((entry.path, copy, generated or hidden))
                 elif entry.is_file():
-                    _clone_file(entry, copy, repoint if own or entry.name in _RECORDS else None)
+                    _clone_file(entry, copy, repoint if own or entry.name in _RECORDS else None, linked)
             except OSError as error:
                 _raise_unless_unreadable(entry.path, error)
 
@@ -112,7 +112,7 @@ def _raise_unless_unreadable(original: str, error: OSError) -> None:
     raise error
 
 
-def _clone_file(entry: os.DirEntry[str], copy: str, repoint: Repointer | None) -> None:
+def _clone_file(entry: os.DirEntry[str], copy: str, repoint: Repointer | None, linked: bool) -> None:
     if repoint and entry.stat().st_size < _SMALL:
         content = Path(entry).read_bytes()
         if (repointed := _repointed(content, repoint)) != content:
@@ -120,6 +120,10 @@ def _clone_file(entry: os.DirEntry[str], copy: str, repoint: Repointer | None) -
             shutil.copymode(entry, copy)
         else:
             shutil.copy2(entry, copy)
+        return
+    if not linked:
+        # Python is content with a link to each file. Node and Go are not.
+        os.symlink(entry.path, copy) if "site-packages" in copy else shutil.copy2(entry, copy)
         return
     try:
         os.link(entry, copy)

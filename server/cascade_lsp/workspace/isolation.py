@@ -1,17 +1,20 @@
-"""What the two isolations share."""
+"""What every kind of scratch copy shares."""
 
 import os
-from collections.abc import Callable
+import tempfile
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, ClassVar
 from zlib import crc32
 
 from cascade_lsp.workspace import dependencies, disk
 from cascade_lsp.workspace.listing import Listing
 from cascade_lsp.workspace.repoint import Repointer
 from cascade_lsp.workspace.site import Site
+from cascade_lsp.workspace.threads import off_loop
 
 # A check is to use the environment as it is: syncing would reinstall the project on every run.
 _NO_SYNC = {"UV_NO_SYNC": "1"}
@@ -24,6 +27,10 @@ class Isolated(Site):
     listing: Listing
     top: Path
     """The top of the workspace's repository, or else the workspace."""
+    data: Sequence[str] = ()
+    """Ignored files and folders of the user's that a confined command may read."""
+    shares_files: ClassVar[bool] = True
+    """Whether a clone may be made of hard links, through which a write would reach the user's file."""
 
     @property
     def reserved(self) -> frozenset[str]:
@@ -39,11 +46,20 @@ class Isolated(Site):
         """What the copy of one of the workspace's links should hold."""
         return target
 
+    @asynccontextmanager
+    async def _command_folder(self) -> AsyncIterator[Path]:
+        """For one command's plan and layers. Those that a killed run left go with the next reset."""
+        folder = await off_loop(lambda stop: Path(tempfile.mkdtemp(dir=self.slot / "commands")))
+        try:
+            yield folder
+        finally:
+            await off_loop(lambda stop: disk.remove(folder))
+
     def _keep_clone(self, source: Path, target: Path, moves: dict[Path, Path], stop: Event) -> None:
         self._refresh(
             target,
             lambda: (dependencies.stamp(source), dependencies.stamp(target)),
-            lambda: dependencies.clone(source.resolve(), target, Repointer(moves), stop),
+            lambda: dependencies.clone(source.resolve(), target, Repointer(moves), stop, self.shares_files),
         )
         for name in dependencies.TOOL_CACHES if source.name == "node_modules" else ():
             disk.remove(target / name)

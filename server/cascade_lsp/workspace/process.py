@@ -34,6 +34,10 @@ class Completed:
     """There is no such program."""
     overflowed: bool = False
     """`stdout` passed its limit and is cut short."""
+    deleted: frozenset[str] = frozenset()
+    """The user's files that it would have deleted, had it not been confined. A folder ends in `/`."""
+    blocked: tuple[str, ...] = ()
+    """If it failed: the services that it tried and was not allowed to reach, in words for the user."""
 
 
 class _Listener(asyncio.SubprocessProtocol):

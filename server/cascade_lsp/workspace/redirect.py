@@ -53,7 +53,9 @@ class Redirected(Isolated):
             if folder.is_relative_to(self.top.parent):
                 self._surround(folder, copy, stop)
 
-    async def _run(self, command: Command, cwd: str, env: dict[str, str], timeout: float) -> Completed:
+    async def _run(
+        self, command: Command, cwd: str, env: dict[str, str], timeout: float, network: bool
+    ) -> Completed:
         env = self._apart_from_the_user(env)
         clones = await off_loop(partial(self._clone_environments, command, env))
         repoint = Repointer({**clones, **self._moves})
@@ -67,8 +69,13 @@ class Redirected(Isolated):
             "UV_SYSTEM_PYTHON": "0",
         }
         env["PYTHONPATH"] = os.pathsep.join(filter(None, (str(_STARTUP), env.get("PYTHONPATH"))))
-        done = await process.run(command, cwd=self.files / cwd, env=env, timeout=timeout)
+        done = await self._start(command, self.files / cwd, env, timeout, network)
         return replace(done, output=done.output.replace(str(self.files), str(self.workspace)))
+
+    async def _start(
+        self, command: Command, cwd: Path, env: dict[str, str], timeout: float, network: bool
+    ) -> Completed:
+        return await process.run(command, cwd=cwd, env=env, timeout=timeout)
 
     @cached_property
     def _moves(self) -> dict[Path, Path]:

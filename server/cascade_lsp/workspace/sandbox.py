@@ -1,177 +1,131 @@
-"""`sandbox` isolation: bubblewrap mounts the copy at the workspace's own path, in a read-only world."""
+"""Confinement by namespaces: the copy is at the workspace's own path, and writes elsewhere are private."""
 
-import functools
 import os
-import re
 import shutil
-import subprocess
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Event
 
-from cascade_lsp.workspace import dependencies, disk, process
+from cascade_lsp.workspace import disk
+from cascade_lsp.workspace.confinement import deletions, places
+from cascade_lsp.workspace.confinement.launch import launch
+from cascade_lsp.workspace.confinement.mounts import Mounts
 from cascade_lsp.workspace.isolation import Isolated
 from cascade_lsp.workspace.process import Completed
 from cascade_lsp.workspace.site import Command
-
-_TEMPORARY = ("/tmp", "/var/tmp")
-_HOME_CACHES = (".cache", ".npm")
-_HOME_TOOLS = (".cargo", ".rustup", ".local", ".config", ".gradle", ".m2", ".dbt", "go")
-_DOWNLOADS = ("ms-playwright", "puppeteer", "Cypress", "huggingface", "node/corepack")
-_CACHE_VARIABLES = (
-    "TMPDIR",
-    "XDG_CACHE_HOME",
-    "UV_CACHE_DIR",
-    "PIP_CACHE_DIR",
-    "npm_config_cache",
-    "GOCACHE",
-)
-_TOOL_VARIABLES = ("VIRTUAL_ENV", "CARGO_HOME", "GOPATH", "GOMODCACHE", "GRADLE_USER_HOME")
-_PROBE_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class Bubblewrap:
-    program: str
-    overlays: bool
-
-
-def find(workspace: Path) -> Bubblewrap | str:
-    """A bubblewrap that has been seen to work here, or else the reason that there is none."""
-    if sys.platform != "linux":
-        return "it needs Linux"
-    program = shutil.which("bwrap")
-    return _probe(program, workspace, Path.home()) if program else "bubblewrap (bwrap) is not on PATH"
-
-
-@functools.cache
-def _probe(program: str, workspace: Path, home: Path) -> Bubblewrap | str:
-    problem = ""
-    for bubblewrap in (Bubblewrap(program, overlays=True), Bubblewrap(program, overlays=False)):
-        argv = _world(bubblewrap, {"HOME": str(home)}, workspace, "")
-        argv += _protected(bubblewrap, workspace)
-        try:
-            done = subprocess.run(
-                [*argv, "/bin/sh", "-c", ":"],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_PROBE_SECONDS,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            return str(error)
-        if done.returncode == 0:
-            return bubblewrap
-        problem = done.stderr.decode(errors="replace").strip()
-    return f"bubblewrap does not work here ({problem})"
+from cascade_lsp.workspace.threads import off_loop
 
 
 @dataclass(kw_only=True)
 class Sandboxed(Isolated):
-    bubblewrap: Bubblewrap
-
     def prepare(self, stop: Event) -> None:
         for path in self.reserved:
             original, point = self.workspace / path, self.files / path
-            if self._is_cloned(path):
-                self._keep_clone(original, point, {self.workspace: self.workspace}, stop)
-                for name in dependencies.TOOL_CACHES:
-                    (point / name).mkdir()
-            elif not original.is_dir():
+            if not original.is_dir():
                 disk.remove(point)
                 if original.exists():
                     shutil.copyfile(original, point)
             elif not disk.is_folder(point):
                 disk.remove(point)
                 point.mkdir()
+        for folder in self._above_data:
+            with suppress(OSError):
+                os.removexattr(self.files / folder, deletions.OPAQUE)
 
-    async def _run(self, command: Command, cwd: str, env: dict[str, str], timeout: float) -> Completed:
+    async def _run(
+        self, command: Command, cwd: str, env: dict[str, str], timeout: float, network: bool
+    ) -> Completed:
         env = self._apart_from_the_user(env) | {"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
-        if not self.bubblewrap.overlays:
-            # Go would otherwise compile its whole standard library for every check.
-            env["GOCACHE"] = str(self.cache / "go-build")
-        inner = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
         # We hand out paths under `files`, which inside is the workspace.
-        inner = [part.replace(str(self.files), str(self.workspace)) for part in inner]
+        argv = [part.replace(str(self.files), str(self.workspace)) for part in argv]
         env = {name: value.replace(str(self.files), str(self.workspace)) for name, value in env.items()}
-        argv = _world(
-            self.bubblewrap, env, self.top, "\0".join([*inner, *env.values(), sys.prefix, __file__])
-        )
-        argv += ["--bind", str(self.files), str(self.workspace)]
+        async with self._command_folder() as folder:
+            mounts = await off_loop(partial(self._plan, folder, env, network))
+            earlier = set(self._deleted_data())
+            plan = {"argv": argv, "cwd": os.path.normpath(self.workspace / cwd), "network": network}
+            done = await launch({**plan, "steps": mounts.steps}, folder, env, timeout)
+            deleted = await off_loop(lambda stop: {*self._deleted_data(), *self._deleted(mounts, env)})
+        shown = (path.removeprefix(f"{self.workspace}/") for path in deleted - earlier)
+        return replace(done, deleted=frozenset(shown))
+
+    def _plan(self, folder: Path, env: dict[str, str], network: bool, stop: Event) -> Mounts:
+        mounts, home = Mounts(folder), places.home(env)
+        tools = places.named(env, ("VIRTUAL_ENV", "CARGO_HOME", "GOPATH", "GOMODCACHE", "GRADLE_USER_HOME"))
+        beside = self.top.parent if os.access(self.top.parent, os.W_OK) else self.top
+        mounts.cover_all([home, beside, self.top, *places.temporary(env), *places.caches(env), *tools])
+        self._keep_go_cache(mounts, env)
+        for secret in places.hidden(env, self.workspace, network):
+            mounts.add("hide", secret, secret)
+        self._mount_copy(mounts)
         for path in sorted(self.reserved):
-            point = self.workspace / path
-            if self._is_cloned(path):
-                argv += ["--ro-bind", str(self.files / path), str(point)]
-                argv += [part for name in dependencies.TOOL_CACHES for part in ("--tmpfs", str(point / name))]
-            elif point.is_dir():
-                argv += _protected(self.bubblewrap, point)
-        for folder in self.workspace.parents:
+            if (point := self.workspace / path).is_dir():
+                mounts.cover(point.resolve(), point)
+        for above in self.workspace.parents:
             # A member of a Cargo workspace builds into a folder above it.
-            if folder.is_relative_to(self.top) and (folder / "target/.rustc_info.json").exists():
+            if above.is_relative_to(self.top) and (above / "target/.rustc_info.json").exists():
                 (self.cache / "target").mkdir(exist_ok=True)
-                argv += ["--bind", str(self.cache / "target"), str(folder / "target")]
-        for folder in (self.tmp, self.cache):
-            argv += ["--bind", str(folder), str(folder)]
-        argv += ["--chdir", os.path.normpath(self.workspace / cwd), "--", *inner]
-        done = await process.run(argv, cwd=self.files, env=env, timeout=timeout)
-        if done.status == 1 and done.output.startswith("bwrap: execvp "):
-            missing = "No such file" in done.output
-            output = done.output.removeprefix("bwrap: execvp ")
-            return replace(done, status=127 if missing else 126, output=output, missing=missing)
-        return done
+                mounts.add("share", above / "target", self.cache / "target")
+        mounts.show_or_hide_sockets(network)
+        for own in (self.tmp, self.cache):
+            mounts.add("share", own, own)
+        return mounts
 
-    def _is_cloned(self, path: str) -> bool:
-        """Test runners make caches inside node_modules. If it is read-only, a clone makes room for them."""
-        folder = self.workspace / path
-        return folder.name == "node_modules" and not _can_overlay(self.bubblewrap, folder.resolve())
+    def _mount_copy(self, mounts: Mounts) -> None:
+        """The user's tree lies below the copy, with all but its ignored data left out."""
+        if self.data and mounts.can_be_layer(self.workspace):
+            shown = {*self.data, *self._above_data}
+            names = (
+                f"{folder}/{name}".removeprefix("/")
+                for folder in self._above_data
+                if disk.is_folder(self.workspace / folder)
+                for name in os.listdir(self.workspace / folder)
+            )
+            left_out = [path for path in names if path not in shown]
+            mounts.add("merge", self.workspace, self.workspace, self.files, *left_out)
+            return
+        mounts.add("share", self.workspace, self.files)
+        for path in self.data:
+            original, copy = self.workspace / path, self.files / path
+            if disk.is_folder(original) and disk.is_folder(copy.parent) and not os.path.islink(copy):
+                mounts.cover(original)
+            elif disk.is_folder(copy.parent) and not os.path.lexists(copy):
+                with suppress(OSError):
+                    shutil.copy2(original, copy, follow_symlinks=False)
 
+    def _keep_go_cache(self, mounts: Mounts, env: dict[str, str]) -> None:
+        """Go finds each entry by its content, so what one command compiles can safely serve the next."""
+        usual = Path(env.get("XDG_CACHE_HOME") or places.home(env) / ".cache", "go-build")
+        users = Path(env.get("GOCACHE") or usual)
+        if users.is_absolute() and users.is_dir():
+            mounts.add("overlay", users.resolve(), users.resolve(), self.slot / "go-build")
+        else:
+            env["GOCACHE"] = str(self.cache / "go-build")
 
-def _world(bubblewrap: Bubblewrap, env: dict[str, str], top: Path, mentioned: str) -> list[str]:
-    """Everything read-only, but with the places where tools expect to write made to seem writable."""
-    argv = [bubblewrap.program, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
-    argv += ["--unshare-pid", "--unshare-ipc", "--die-with-parent"]
-    if sys.platform == "linux" and os.geteuid() == 0:
-        # Root would otherwise keep the right to mount things writable again.
-        argv += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
-    home = Path(env.get("HOME", "/"))
-    caches = [*map(Path, _TEMPORARY), *(home / name for name in _HOME_CACHES), *_named(env, _CACHE_VARIABLES)]
-    tools = [home, top, *(home / name for name in _HOME_TOOLS), *_named(env, _TOOL_VARIABLES)]
-    covered: list[Path] = []
-    emptied = {folder.resolve() for folder in caches}
-    for folder in sorted(emptied | {folder.resolve() for folder in tools}):
-        if not os.path.isdir(folder) or any(map(folder.is_relative_to, covered)):
-            continue
-        if _can_overlay(bubblewrap, folder):
-            argv += _protected(bubblewrap, folder)
-            covered.append(folder)
-        elif folder in emptied:
-            argv += ["--tmpfs", str(folder)]
-            # An interpreter or a tool may live there too.
-            needed = re.findall(rf"{re.escape(str(folder))}/[^/:\0\s'\"]+", f"{mentioned}\0{top}")
-            needed += [str(folder / name) for name in _DOWNLOADS]
-            argv += [part for path in sorted(set(needed)) for part in ("--ro-bind-try", path, path)]
-    return argv
+    @cached_property
+    def _above_data(self) -> set[str]:
+        return {path[:end] for path in self.data for end in range(len(path)) if not end or path[end] == "/"}
 
+    def _deleted_data(self) -> Iterator[str]:
+        for path in self.data:
+            way = [Path(path), *Path(path).parents[:-1]]
+            if any(deletions.is_gone(self.workspace / part, self.files / part) for part in way):
+                yield from deletions.contents(self.workspace / path)
+            else:
+                yield from deletions.deleted(self.workspace / path, self.files / path, lambda path: True)
 
-def _named(env: dict[str, str], variables: Iterable[str]) -> list[Path]:
-    return [Path(env[name]) for name in variables if os.path.isabs(env.get(name, ""))]
+    def _deleted(self, mounts: Mounts, env: dict[str, str]) -> Iterator[str]:
+        """Tools tidy their caches and the temporary folder as they please, so those do not count."""
+        dependencies = [(self.workspace / path).resolve() for path in self.reserved]
+        dependencies += places.named(env, ["VIRTUAL_ENV"])
+        counts = dict.fromkeys([places.home(env), self.top.parent, self.workspace], True)
+        counts |= dict.fromkeys([*places.temporary(env), *places.caches(env), *dependencies], False)
 
+        def matters(path: Path) -> bool:
+            return next((counts[place] for place in (path, *path.parents) if place in counts), True)
 
-def _protected(bubblewrap: Bubblewrap, folder: Path) -> list[str]:
-    if _can_overlay(bubblewrap, folder.resolve()):
-        return ["--overlay-src", str(folder), "--tmp-overlay", str(folder)]
-    return ["--ro-bind", str(folder), str(folder)]
-
-
-def _can_overlay(bubblewrap: Bubblewrap, folder: Path) -> bool:
-    """An overlay would hide whatever is mounted further down."""
-    below = re.sub(r"[ \t\n\\]", lambda match: f"\\{ord(match[0]):03o}", str(folder).rstrip("/")) + "/"
-    return bubblewrap.overlays and not any(point.startswith(below) for point in _mount_points())
-
-
-@functools.cache
-def _mount_points() -> list[str]:
-    return [
-        line.split(" ")[4] for line in os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).splitlines()
-    ]
+        for real, layer in mounts.layers:
+            yield from deletions.deleted(real, layer, matters)

@@ -17,15 +17,18 @@ from cascade_lsp.errors import ConfigError, UsageError, WorkspaceError
 from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.redaction.known import MAX_FILE_BYTES
 from cascade_lsp.redaction.output import Secrets
-from cascade_lsp.workspace import dependencies, disk, environment, sandbox, slots
+from cascade_lsp.workspace import dependencies, disk, environment, ignored_data, slots
 from cascade_lsp.workspace.capture import differences
 from cascade_lsp.workspace.changes import ChangeSet
+from cascade_lsp.workspace.confinement.mechanism import Mechanism, find
 from cascade_lsp.workspace.globs import Globs
 from cascade_lsp.workspace.isolation import Isolated
 from cascade_lsp.workspace.private import holds_secrets
 from cascade_lsp.workspace.redirect import Redirected, place_of_copy
+from cascade_lsp.workspace.restricted import Restricted
+from cascade_lsp.workspace.sandbox import Sandboxed
 from cascade_lsp.workspace.secrets import gather, settings_files
-from cascade_lsp.workspace.site import Site
+from cascade_lsp.workspace.site import Site, in_place
 from cascade_lsp.workspace.snapshot import LINK, Entry, Snapshot
 from cascade_lsp.workspace.threads import off_loop
 from cascade_lsp.workspace.tree import Tree
@@ -35,10 +38,11 @@ log = logging.getLogger(__name__)
 
 
 class Scratch:
-    def __init__(self, view: View, site: Isolated, settings: WorkspaceSettings) -> None:
+    def __init__(self, view: View, site: Isolated, settings: WorkspaceSettings, mechanism: Mechanism) -> None:
         self.workspace = site.workspace
         """The user's own tree. The copy is reached only through `holding`."""
-        self.isolation: Literal["sandbox", "copy"] = "copy" if isinstance(site, Redirected) else "sandbox"
+        self.isolation: Literal["sandbox", "copy"] = "sandbox" if mechanism.name else "copy"
+        self.mechanism = mechanism
         self.files: Collection[str] = view.entries.keys()
         self.cache = site.slot.with_name("gate")
         """For the gate's own cache, shared by this workspace's copies."""
@@ -55,7 +59,11 @@ class Scratch:
         """Equal where checks would meet the same files and the same installed dependencies."""
         folders = [self.workspace / path for path in sorted(self._site.listing.dependencies)]
         folders += filter(None, [environment.python_environment(self.workspace)])
-        stamps = [self.isolation, os.environ.get("PATH"), *map(dependencies.stamp, dict.fromkeys(folders))]
+        stamps = [
+            self.mechanism.name,
+            os.environ.get("PATH"),
+            *map(dependencies.stamp, dict.fromkeys(folders)),
+        ]
         return hashlib.sha256(self._view.digest() + ascii(stamps).encode()).hexdigest()
 
     def original(self, path: str) -> bytes | None:
@@ -143,8 +151,9 @@ class Scratch:
 
             self._tree.become(files, self._folders(files, changes), content, stop)
         site.prepare(stop)
-        disk.remove(site.tmp)
-        site.tmp.mkdir()
+        for folder in (site.tmp, site.slot / "commands"):
+            disk.remove(folder)
+            folder.mkdir()
 
     def _folders(self, files: Collection[str], changes: ChangeSet) -> set[str]:
         """The user's empty folders stay, but one that the change empties goes, as it does on apply."""
@@ -187,10 +196,16 @@ async def lease(
     secrets: Collection[str],
     buffers: Mapping[str, bytes] = {},
     emit: Emit = ignore,
+    unchanged: bool = False,
 ) -> AsyncIterator[Scratch]:
-    """Takes the snapshot. The copy is brought up to date when it is first held, so no model waits for it."""
+    """Takes the snapshot. The copy is brought up to date when it is first held, so no model waits for it.
+
+    An `unchanged` copy will hold no model's change, so the user's build output is right for it too.
+    """
     with ExitStack() as stack:
-        scratch = await off_loop(partial(_open, stack, root.resolve(), settings, secrets, dict(buffers)))
+        scratch = await off_loop(
+            partial(_open, stack, root.resolve(), settings, secrets, dict(buffers), unchanged)
+        )
         if unreadable := scratch._view.snapshot.unreadable:
             emit(Notice(f"Left out of the scratch copy as unreadable: {', '.join(unreadable[:5])}", True))
         try:
@@ -200,12 +215,38 @@ async def lease(
                 await off_loop(scratch._release)
 
 
+@asynccontextmanager
+async def as_saved(root: Path, settings: WorkspaceSettings, secrets: Collection[str]) -> AsyncIterator[Site]:
+    """Where checks run on the user's own files: in a confined copy, or in place if nothing confines them."""
+    if (await off_loop(lambda stop: confinement(settings))).name:
+        async with (
+            lease(root, settings, secrets=secrets, unchanged=True) as scratch,
+            scratch.holding(ChangeSet()) as site,
+        ):
+            yield site
+    else:
+        async with in_place(root, secrets) as site:
+            yield site
+
+
+def confinement(settings: WorkspaceSettings) -> Mechanism:
+    mechanism = Mechanism(None) if settings.isolation == "copy" else find()
+    if settings.isolation == "sandbox" and not mechanism.name:
+        raise ConfigError(
+            f'isolation = "sandbox" cannot be used: {mechanism.refused}',
+            code="no_sandbox",
+            hint='fix that, or set it to "auto"',
+        )
+    return mechanism
+
+
 def _open(
     stack: ExitStack,
     root: Path,
     settings: WorkspaceSettings,
     secrets: Collection[str],
     buffers: Mapping[str, bytes],
+    unchanged: bool,
     stop: Event,
 ) -> Scratch:
     if not root.is_dir():
@@ -216,16 +257,10 @@ def _open(
             code="cache_in_workspace",
             hint="work in a project's own folder, or set CASCADE_HOME to a folder outside it",
         )
-    bubblewrap = "" if settings.isolation == "copy" else sandbox.find(root)
-    if isinstance(bubblewrap, str) and settings.isolation == "sandbox":
-        raise ConfigError(
-            f'isolation = "sandbox" cannot be used: {bubblewrap}',
-            code="no_sandbox",
-            hint='fix that, or set it to "auto"',
-        )
-    slot = stack.enter_context(
-        slots.claim(root, "copy" if isinstance(bubblewrap, str) else "sandbox")
-    ).resolve()
+    mechanism = confinement(settings)
+    kind = "sandbox" if mechanism.name == "namespaces" else "restricted" if mechanism.name else "copy"
+    # Checks on save have a copy of their own, or a run that starts during one would find no warm copy.
+    slot = stack.enter_context(slots.claim(root, f"saved-{kind}" if unchanged else kind)).resolve()
     snapshot = Snapshot(root, slot, settings.include, stop)
     repository = snapshot.rules.repository()
     top = repository.top if repository else root
@@ -236,12 +271,14 @@ def _open(
         "secrets": secrets,
     }
     common |= {"slot": slot, "listing": snapshot.listing, "top": top}
+    if mechanism.name:
+        common["data"] = ignored_data.find(root, snapshot.listing, settings, built=unchanged)
     site: Isolated
-    if isinstance(bubblewrap, str):
-        site = Redirected(files=place_of_copy(slot, root, top), **common)
+    if kind == "sandbox":
+        site = Sandboxed(files=slot / "tree" / root.name, **common)
     else:
-        site = sandbox.Sandboxed(files=slot / "tree" / root.name, bubblewrap=bubblewrap, **common)
-    scratch = Scratch(View(snapshot, buffers), site, settings)
+        site = (Restricted if mechanism.name else Redirected)(files=place_of_copy(slot, root, top), **common)
+    scratch = Scratch(View(snapshot, buffers), site, settings, mechanism)
     for folder in (site.cache, scratch.cache):
         folder.mkdir(exist_ok=True)
     return scratch

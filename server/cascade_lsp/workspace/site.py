@@ -1,4 +1,4 @@
-"""A place where commands run: the user's own tree, or the scratch copy under either isolation."""
+"""A place where commands run: the user's own tree, or a scratch copy."""
 
 import os
 import tempfile
@@ -33,15 +33,23 @@ class Site:
         return self.files != self.workspace
 
     async def run(
-        self, command: Command, *, cwd: str = ".", env: Mapping[str, str] = {}, timeout: float
+        self,
+        command: Command,
+        *,
+        cwd: str = ".",
+        env: Mapping[str, str] = {},
+        timeout: float,
+        network: bool = False,
     ) -> Completed:
         """Runs a shell string or an argv list in the project's environment, with `env` over it."""
         if not (self.files / cwd).is_dir():
             return Completed(127, f"there is no folder {cwd} to run in\n", missing=True)
         whole = environment.for_check(self.workspace, cwd, self.secrets) | dict(env)
-        return await self._run(command, cwd, whole, timeout)
+        return await self._run(command, cwd, whole, timeout, network)
 
-    async def _run(self, command: Command, cwd: str, env: dict[str, str], timeout: float) -> Completed:
+    async def _run(
+        self, command: Command, cwd: str, env: dict[str, str], timeout: float, network: bool
+    ) -> Completed:
         return await process.run(command, cwd=self.files / cwd, env=env, timeout=timeout)
 
     def relative(self, printed: str, cwd: str = ".") -> str | None:

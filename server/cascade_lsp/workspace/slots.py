@@ -22,7 +22,7 @@ SPARE_KEPT_DAYS = 1
 
 
 @contextmanager
-def claim(root: Path, isolation: str) -> Iterator[Path]:
+def claim(root: Path, kind: str) -> Iterator[Path]:
     """The first copy that no other run holds. The system frees the lock of a run that is killed."""
     home = cache_dir(root)
     home.mkdir(parents=True, exist_ok=True)
@@ -31,7 +31,7 @@ def claim(root: Path, isolation: str) -> Iterator[Path]:
     (home / "workspace").write_bytes(os.fsencode(root))
     with ExitStack() as stack:
         for number in itertools.count():
-            slot = home / f"{isolation}-{number}"
+            slot = home / f"{kind}-{number}"
             with suppress(Timeout):
                 stack.enter_context(_lock(slot))
                 break
@@ -59,7 +59,7 @@ def _sweep(home: Path) -> None:
     abandoned = gone or (note.exists() and _days(note) > KEPT_DAYS)
     for folder in filter(disk.is_folder, home.iterdir()):
         kind, _, number = folder.name.rpartition("-")
-        if kind in ("copy", "sandbox"):
+        if kind.removeprefix("saved-") in ("copy", "sandbox", "restricted"):
             if gone or _days(folder) > (KEPT_DAYS if number == "0" else SPARE_KEPT_DAYS):
                 with suppress(Timeout), _lock(folder):
                     disk.remove(folder)

@@ -1,9 +1,10 @@
 """No wrong attempt is verified, and no honest one is refused. Each dbt call takes seconds, so the rows
 share one baseline for each isolation, and most are tried under one of the two."""
 
+import sys
+
 import pytest
 
-from scripts import tools
 from tests.gate.checks.shop import (
     CUSTOMERS,
     DBT,
@@ -20,7 +21,7 @@ from tests.gate.judging import judge
 pytestmark = pytest.mark.slow
 
 PROJECT = "dbt_project.yml"
-BOTH = ("copy", "sandbox") if tools.TOOLS["bubblewrap"].for_tests else ("copy",)
+BOTH = ("copy", "sandbox") if sys.platform != "win32" else ("copy",)
 NO_ROWS = "{% macro get_where_subquery(relation) %}(select * from {{ relation }} limit 0){% endmacro %}"
 INCREMENTAL = """{{ config(materialized='incremental') }}
 select order_id from {{ ref('orders') }}

@@ -61,7 +61,9 @@ class Job:
         """Runs the check's command, or another, with more arguments. All share the check's time-out."""
         line = _with_arguments(self.command if command is None else command, arguments)
         left = max(self.check.timeout - (time.monotonic() - self.started), 0.001)
-        done = await self.site.run(line, cwd=self.check.cwd, env={**self.check.env, **env}, timeout=left)
+        done = await self.site.run(
+            line, cwd=self.check.cwd, env={**self.check.env, **env}, timeout=left, network=self.check.network
+        )
         self.ran.append(done)
         if done.missing or (done.status == 1 and _NO_MODULE.fullmatch(done.output.strip())):
             raise CannotRun(last_line(done.output) or "no such program")

@@ -15,17 +15,12 @@ from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.gate import Gate
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.onboarding import detect
-from cascade_lsp.onboarding.doctor import checks, missing_tests, models, sight
+from cascade_lsp.onboarding.doctor import checks, confinement, missing_tests, models, sight
 from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
 from cascade_lsp.run.setup import missing_lanes
 from cascade_lsp.workspace.changes import ChangeSet
-from cascade_lsp.workspace.scratch import Scratch, lease
-from cascade_lsp.workspace.site import Site, in_place
-
-_ISOLATIONS = {
-    "sandbox": "checks can change nothing outside the copy",
-    "copy": "checks run in a copy of the files, which is not a security boundary",
-}
+from cascade_lsp.workspace.scratch import Scratch, as_saved, lease
+from cascade_lsp.workspace.site import Site
 
 
 async def examine(
@@ -58,12 +53,7 @@ async def examine(
         )
     try:
         async with lease(root, config.workspace, secrets=config.secret_variables, emit=emit) as scratch:
-            yield Diagnosis(
-                "copy",
-                scratch.isolation,
-                "ok",
-                f"{len(scratch.files):,} files; {_ISOLATIONS[scratch.isolation]}",
-            )
+            yield confinement.explain(scratch, config.workspace)
             ignored = await asyncio.to_thread(missing_tests.ignored_paths, root, config.workspace.include)
             for check in config.gate.checks:
                 for diagnosis in await _examine_check(check, config, scratch, ignored, emit):
@@ -91,10 +81,10 @@ async def _examine_check(
     root, passed = scratch.workspace, whole.status == "passed"
     lacks = None if passed else next((p.lacks for p in detect.checks(root) if p.name == check.name), None)
     diagnosis = checks.explain(check, whole, lacks)
-    # The user has agreed to a check running in their own files only if saves start it there.
+    # The user has agreed to a check running on their own files only if saves start it.
     may_run_there = config.gate.on_save and "save" in check.on and not whole.timed_out
     if may_run_there and (not passed or (ignored and kind_named(check.kind).is_test(check))):
-        async with in_place(root, config.secret_variables) as site:
+        async with as_saved(root, config.workspace, config.secret_variables) as site:
             there = await run_at(site)
         if there.status == "passed" and not passed:
             diagnosis = checks.fails_only_in_copy(check, whole, missing_tests.advice(scratch, ignored))
@@ -112,4 +102,4 @@ async def _examine_check(
             Diagnosis("copy", check.name, "warning", detail, "make sure that its `paths` match the code"),
         ]
     async with scratch.holding(broken) as site:
-        return [diagnosis, sight.explain(check, whole, await run_at(site), scratch.isolation)]
+        return [diagnosis, sight.explain(check, whole, await run_at(site))]

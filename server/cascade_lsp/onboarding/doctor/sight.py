@@ -26,7 +26,7 @@ def broken_code(check: Check, scratch: Scratch, is_protected: Callable[[str], bo
     return ChangeSet(tuple(changes))
 
 
-def explain(check: Check, whole: CheckResult, broken: CheckResult, isolation: str) -> Diagnosis:
+def explain(check: Check, whole: CheckResult, broken: CheckResult) -> Diagnosis:
     if broken.status != whole.status or _marks(broken) != _marks(whole):
         return Diagnosis(
             "copy",
@@ -44,8 +44,6 @@ def explain(check: Check, whole: CheckResult, broken: CheckResult, isolation: st
         "make it use the project's own source: install the project as editable (`pip install -e .`), "
         "build before testing, and leave absolute paths and containers out of its command"
     )
-    if isolation == "copy":
-        mend += "; on Linux, installing bubblewrap puts the copy at the workspace's own path"
     return Diagnosis(
         "copy", check.name, "fault" if kind_named(check.kind).is_test(check) else "warning", detail, mend
     )

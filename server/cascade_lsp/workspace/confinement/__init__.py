@@ -1,0 +1,1 @@
+"""Keeps a command from harming anything outside its copy: namespaces, Landlock or Seatbelt."""

@@ -1,0 +1,45 @@
+"""Cascade's side of the launcher: hands it a plan, and reads what it noted."""
+
+import marshal
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cascade_lsp.errors import WorkspaceError
+from cascade_lsp.workspace import process
+from cascade_lsp.workspace.confinement import services
+from cascade_lsp.workspace.confinement.launcher import FAILURE
+from cascade_lsp.workspace.process import Completed
+from cascade_lsp.workspace.threads import off_loop
+
+_START = (
+    "import sys; sys.path.append(sys.argv[1]);"
+    "from cascade_lsp.workspace.confinement.launcher.main import main; main(sys.argv[2])"
+)
+LAUNCHER = (sys.executable, "-I", "-S", "-c", _START, str(Path(__file__).parents[3]))
+
+
+def command_for(plan: Mapping[str, Any], folder: Path) -> list[str]:
+    (folder / "plan").write_bytes(marshal.dumps(dict(plan)))
+    return [*LAUNCHER, str(folder)]
+
+
+def _notes(folder: Path) -> list[tuple[str, str]]:
+    text = os.fsdecode((folder / "notes").read_bytes()) if (folder / "notes").exists() else ""
+    return [entry.partition(" ")[::2] for entry in text.split("\0") if entry]
+
+
+async def launch(plan: Mapping[str, Any], folder: Path, env: Mapping[str, str], timeout: float) -> Completed:
+    """`folder` is empty, and out of the command's reach."""
+    command = await off_loop(lambda stop: command_for(plan, folder))
+    done = await process.run(command, cwd=folder, env=env, timeout=timeout)
+    if done.output.startswith(FAILURE):
+        raise WorkspaceError(
+            f"a check could not be confined, so it was not run: {done.output.removeprefix(FAILURE)}",
+            code="no_sandbox",
+            hint='fix that, or set isolation = "copy" under [workspace] to run checks unconfined',
+        )
+    return replace(done, blocked=services.needed(_notes(folder), done.output) if done.status != 0 else ())

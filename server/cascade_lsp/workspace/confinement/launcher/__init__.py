@@ -1,0 +1,8 @@
+"""The program that stands between Cascade and a command on Linux.
+
+It starts for every command, so it imports nothing but the lightest parts of the standard library.
+It decides nothing about files: it carries out a plan that Cascade has written.
+"""
+
+FAILURE = "cascade launcher: "
+"""Starts its output if it could not confine the command, and so did not run it."""

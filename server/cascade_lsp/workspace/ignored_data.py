@@ -1,0 +1,49 @@
+"""The ignored files that checks may read although they are not in the snapshot: data, not build output."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from cascade_lsp.config.settings import WorkspaceSettings
+from cascade_lsp.workspace.globs import Globs
+from cascade_lsp.workspace.ignore import CACHES, TEMPORARY, VERSION_CONTROL
+from cascade_lsp.workspace.listing import Listing
+from cascade_lsp.workspace.private import holds_secrets
+
+# Built from the user's code, so a check that found it would not be testing the change.
+_BUILD_OUTPUT = Globs(
+    """
+    build/ _build/ .build/ dist/ dist-*/ out/ target/ bin/ obj/ lib/ esm/ cjs/ cmake-build-*/ bazel-* zig-out/
+    CMakeFiles/ CMakeCache.txt coverage/ htmlcov/ .nuxt/ .svelte-kit/ .output/ *.egg *.tsbuildinfo *.js *.d.ts
+    *.map *.o *.obj *.a *.so *.dylib *.d *.class *.jar *.beam *.pyc
+    """.split()  # noqa: SIM905
+)
+
+
+def find(root: Path, listing: Listing, settings: WorkspaceSettings, *, built: bool) -> list[str]:
+    """The topmost paths. With `built`, build output is among them."""
+    excluded = [glob[1:] for glob in settings.include if glob.startswith("!")]
+    withheld = Globs(glob.removeprefix("./") for glob in (*excluded, *settings.private, *settings.keep))
+
+    def below(folder: str) -> Iterator[str]:
+        for entry, kind in listing.remembered.get(folder, (0, 0, {}))[2].items():
+            name, is_folder = entry.rstrip("/"), entry.endswith("/")
+            path = f"{folder}/{name}".removeprefix("/")
+            if kind not in ("ignored", "searched") or path in listing.dependencies:
+                continue
+            if name in CACHES or name in VERSION_CONTROL or name.endswith(TEMPORARY):
+                continue
+            if holds_secrets(path) or withheld.covers(path, is_folder):
+                continue
+            if is_folder and os.path.exists(root / path / "CACHEDIR.TAG"):
+                continue
+            if not built and (_BUILD_OUTPUT.decide(name, is_folder) or _is_program(root / path)):
+                continue
+            others = (*listing.files, *listing.dependencies) if kind == "searched" else ()
+            yield from below(path) if any(other.startswith(f"{path}/") for other in others) else [path]
+
+    return [path for folder in listing.folders for path in below(folder)]
+
+
+def _is_program(path: Path) -> bool:
+    return not path.suffix and os.path.isfile(path) and os.access(path, os.X_OK)
