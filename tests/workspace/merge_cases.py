@@ -4,6 +4,8 @@ import subprocess
 from dataclasses import dataclass
 from itertools import pairwise
 
+from cascade_lsp.workspace.merge import Collision, merge
+
 BODY = [b"    check(x)\n", b"    x = load(x)\n", b"    save(x)\n", b"    log(x)\n", b"    return x\n"]
 
 
@@ -79,6 +81,13 @@ def edited(rng, blocks, *, copies):
         edits = sorted(user + model)
         if all(a[1] <= b[0] and a[:2] != b[:2] for a, b in pairwise(edits)):
             return Case(base, user, model)
+
+
+def by_cascade(base, ours, theirs):
+    try:
+        return merge(base, ours, theirs)
+    except Collision:
+        return None
 
 
 def by_git(folder, base, ours, theirs):

@@ -4,15 +4,7 @@ import random
 
 import pytest
 
-from cascade_lsp.workspace.merge import Collision, merge
-from tests.workspace.merge_cases import by_git, repeated_blocks
-
-
-def by_cascade(base, ours, theirs):
-    try:
-        return merge(base, ours, theirs)
-    except Collision:
-        return None
+from tests.workspace.merge_cases import by_cascade, by_git, repeated_blocks
 
 
 @pytest.mark.parametrize("direction", ["apply", "undo"])

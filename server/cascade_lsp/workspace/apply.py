@@ -67,7 +67,7 @@ def _exclusive(root: Path) -> Iterator[Journal]:
     except OSError as error:
         state = "the next command will put the files back" if journal.is_open else "nothing was changed"
         raise WorkspaceError(
-            f"cannot write the change: {error}; {state}. Mend that and apply it again"
+            f"cannot write the change: {error}; {state}. Fix that and apply it again"
         ) from error
 
 

@@ -8,6 +8,7 @@ from cascade_lsp.errors import Refused
 from cascade_lsp.workers.agent import removals
 from cascade_lsp.workers.agent.lost_lines import LostLines
 from cascade_lsp.workspace import languages
+from cascade_lsp.workspace.diff import Hunk
 
 _MAX_UNSEEN_EDITS = 3
 """A model can know a few lines without reading their file: from the task, or from a check's output."""
@@ -58,48 +59,55 @@ class LossCheck:
             )
 
     def _check_placeholders(self, *, stubs: bool) -> None:
-        known, bare = set(self._lines.old), self._bare_docstrings()
-        fillers = {
-            n
-            for hunk in self._lines.hunks
-            for n in range(hunk.new_start, hunk.new_end)
-            if self._is_filler(self._lines.new[n]) or (stubs and _STUB.match(self._lines.new[n])) or n in bare
-            if self._lines.new[n] not in known
-            or _STUB.match(self._lines.new[n])
-            or self._lines.new[n] == "..."
-        }
-        if not fillers:
-            return
-        lost = {n for n in self._unexplained if not self._is_filler(self._lines.old[n])}
-        headings = {lines.start: name for name, lines in self._lines.dropped}
-        edited = set(self._lines.edited.values())
-        for hunk in self._lines.hunks:
-            here = lost.intersection(range(hunk.start, hunk.end))
-            for n in sorted(fillers.intersection(range(hunk.new_start, hunk.new_end))):
-                line, below = self._lines.new[n], self._lines.new[n + 1] if n + 1 < hunk.new_end else ""
-                if _ELLIPSIS.match(line):
-                    most = hunk.end - hunk.start > max(len(self._lines.old) // 2, 5)
-                    is_placeholder = most or len(here) > 1 or bool(here and not below)
+        """With `stubs`, a bare `pass` counts as a placeholder too."""
+        lines, hollow = self._lines, self._hollow_bodies()
+        known = set(lines.old)
+        for hunk in lines.hunks:
+            for n in range(hunk.new_start, hunk.new_end):
+                line = lines.new[n]
+                if _STUB.match(line):
+                    is_suspect = stubs
                 else:
-                    # A comment directly above new code describes that code.
-                    describes = re.search(r"\w", below) and n + 1 not in edited and below not in known
-                    names = {headings[index] for index in here & headings.keys()}
-                    is_placeholder = (len(here) > 1 or bool(names)) and not describes
-                    is_placeholder = is_placeholder or not names.isdisjoint(re.findall(r"\w+", line))
-                if is_placeholder and (n not in edited or _EMPTY_BODY.match(line)):
+                    is_suspect = line == "..." or n in hollow or (self._is_filler(line) and line not in known)
+                if is_suspect and self._stands_for_code(n, hunk, is_whole_body=n in hollow):
                     raise Refused(
                         f"`{line[:80]}` stands in for code that would be lost. Write out every line that "
                         f"should stay. {_ON_PURPOSE}"
                     )
 
-    def _bare_docstrings(self) -> set[int]:
-        """The new text's docstrings that are the whole body of their definition."""
-        return {
-            lines[1]
-            for _, lines in self._lines.new_definitions
-            if len(lines) > 1 and _DOCSTRING.match(self._lines.new[lines[1]])
-            if not any(self._lines.new[n] for n in lines[2:])
-        }
+    def _stands_for_code(self, n: int, hunk: Hunk, *, is_whole_body: bool) -> bool:
+        """Whether code is lost where the new line `n` is, with no new code to do its work."""
+        lines = self._lines
+        line, below = lines.new[n], lines.new[n + 1] if n + 1 < hunk.new_end else ""
+        if n in self._edited and not _EMPTY_BODY.match(line):
+            return False  # It is a reworded comment, or a line that was commented out.
+        lost = self._lost_code.intersection(range(hunk.start, hunk.end))
+        names = {name for name, extent in lines.dropped if extent.start in lost}
+        if (lost and is_whole_body) or not names.isdisjoint(re.findall(r"\w+", line)):
+            return True
+        if _ELLIPSIS.match(line):
+            replaces_most = hunk.end - hunk.start > max(len(lines.old) // 2, 5)
+            return replaces_most or len(lost) > 1 or bool(lost and not below)
+        describes_new_code = re.search(r"\w", below) and n + 1 not in self._edited and below not in lines.old
+        return (len(lost) > 1 or bool(names)) and not describes_new_code
+
+    def _hollow_bodies(self) -> set[int]:
+        """The new lines of each old definition that now has no code in it."""
+        new, hollow = self._lines.new, set()
+        old_names = {name for name, _ in self._lines.definitions}
+        for extent in (extent for name, extent in self._lines.new_definitions if name in old_names):
+            body = [n for n in extent[1:] if new[n].strip("{}();")]
+            if all(self._is_filler(new[n]) or _STUB.match(new[n]) or _DOCSTRING.match(new[n]) for n in body):
+                hollow.update(body or [n for n in extent[:1] if _EMPTY_BODY.match(new[n][:300])])
+        return hollow
+
+    @cached_property
+    def _edited(self) -> set[int]:
+        return set(self._lines.edited.values())
+
+    @cached_property
+    def _lost_code(self) -> set[int]:
+        return {n for n in self._unexplained if not self._is_filler(self._lines.old[n])}
 
     def _is_filler(self, line: str) -> bool:
         line = line[:300]
