@@ -124,14 +124,15 @@ def _yaml(content: bytes) -> str | None:
 
     def parse() -> None:
         # Only events are read: a tag such as `!Ref` needs no constructor, and aliases are not expanded.
+        # Given a stream, the parser does not quote the line, which may hold a secret.
         anchors = set()
-        for event in yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        for event in yaml.parse(io.BytesIO(content), getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
             if isinstance(event, yaml.AliasEvent) and event.anchor not in anchors:
                 raise ValueError(f"the alias *{event.anchor} has no anchor")
             anchors.add(getattr(event, "anchor", None))
 
     error = _error(parse, yaml.YAMLError)
-    return error and error.replace(' in "<byte string>",', " at")
+    return error and error.replace(' in "<file>",', " at")
 
 
 def _xml(content: bytes) -> str | None:
@@ -145,7 +146,13 @@ def _ini(content: bytes) -> str | None:
 
     # Some programs allow a key to be repeated.
     parser = configparser.RawConfigParser(strict=False, comment_prefixes=("#", ";", "!"))
-    return _error(lambda: parser.read_string(plain(content), "the file"), configparser.Error)
+    try:
+        parser.read_string(plain(content))
+    except configparser.MissingSectionHeaderError as error:  # Its own words quote the line, and any secret.
+        return f"line {error.lineno} is in no section"
+    except configparser.ParsingError as error:
+        return f"line {error.errors[0][0]} is not a setting"
+    return None
 
 
 def _table(content: bytes, delimiter: str) -> str | None:

@@ -89,6 +89,23 @@ async def test_a_command_neither_shows_a_secret_nor_writes_a_placeholder(draft_o
         await use(draft, "run_command", command=f"echo {tags(draft.read('profiles.yml').text)[0]} > a")
 
 
+@pytest.mark.parametrize(
+    ("path", "text", "old", "new"),
+    [("a.ini", "[a]\npassword = firstword\n", "[a]\n", ""), ("a.yml", PROFILE, "a:\n", "a: b\n")],
+)
+async def test_a_syntax_error_does_not_quote_a_secret(draft_of, path, text, old, new):
+    said = await use(await draft_of({path: text}), "edit_file", path=path, old=old, new=new)
+    assert "no longer valid" in said and "firstword" not in said
+
+
+async def test_a_file_keeps_its_secrets_when_moved_and_cannot_be_moved_into_view(draft_of):
+    draft = await draft_of({"profiles.yml": PROFILE})
+    with pytest.raises(Refused, match="no longer be recognised"):
+        draft.move("profiles.yml", "notes.txt")
+    draft.move("profiles.yml", "dbt/profiles.yml")
+    assert draft.read("dbt/profiles.yml").content == PROFILE.encode()
+
+
 SYNTAX = [
     "x",
     "y",
