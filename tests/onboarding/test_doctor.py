@@ -70,7 +70,7 @@ async def test_tests_that_import_an_installed_copy_are_a_fault(tmp_path):
             "`timeout`",
         ),
         (
-            {".gitignore": "build\n", "build/made.py": FIXED, "calc.py": "from build.made import add\n"},
+            {".gitignore": "out\n", "out/made.py": FIXED, "calc.py": "from out.made import add\n"},
             PYTEST,
             "fault check tests: it passes in your files but not in the scratch copy",
             "include",
