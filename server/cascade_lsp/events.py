@@ -10,7 +10,8 @@ AttemptVerdict = Literal["passed", "failed", "unverified", "error"]
 Outcome = Literal["verified", "failed", "unverified", "error", "cancelled"]
 Evidence = Literal["proven", "unbroken"]
 Action = Literal["read", "edit", "run", "say"]
-Stage = Literal["workspace", "baseline", "attempt", "rerun", "probe"]
+Stage = Literal["workspace", "baseline", "attempt", "rerun", "recheck", "probe"]
+"""A `rerun` repeats tests on the change, and a `recheck` repeats them without it."""
 
 
 @dataclass(frozen=True)

@@ -32,9 +32,9 @@ async def gate_at(root, checks=(PYTEST,), *, isolation="copy", allow_edit=(), em
             await gate.aclose()
 
 
-async def judge(root, files, checks=(PYTEST,), *, existing="fix", target=None, **options):
+async def judge(root, files, checks=(PYTEST,), *, existing="fix", target=None, task=None, **options):
     async with gate_at(root, checks, **options) as gate:
-        return await gate.judge(edits(root, files), existing=existing, target=target)
+        return await gate.judge(edits(root, files), existing=existing, target=target, task=task)
 
 
 class Starts(list):

@@ -167,7 +167,69 @@ OPTIONAL = {
     "test_gpu.py": "import calc, pytest\n\npytest.importorskip('no_such_gpu')\n",
 }
 
+TAGS = "def unique(tags):\n    return sorted(dict.fromkeys(tags))\n"
+TEST_TAGS = (
+    "from tags import unique\n\ndef test_unique():\n    assert unique(['b', 'a', 'b']) == ['a', 'b']\n"
+)
+SUMS = "def total(xs):\n    return sum(xs[1:])\n\n\ndef label(unit):\n    return unit\n"
+TEST_SUMS = "import sums\n\ndef test_total():\n    assert sums.total([2, 3]) == 5\n"
+TEST_RANDOM_ID = """import uuid, pytest, calc
+
+@pytest.mark.parametrize("key", [str(uuid.uuid4()), str(uuid.uuid4())])
+def test_add(key):
+    assert calc.add(1, 2) == 3
+"""
+LOGGING = "import sys\n\ndef add(a, b):\n    print('payment for order 1042 failed', file=sys.stderr)\n"
+TWO_OLD_FAILURES = {
+    "dates.py": "def parse_date(text):\n    return text.split('-')\n",
+    "rates.py": "def read():\n    return open('rates.csv').read()\n\n\ndef vat():\n    return read()\n",
+    "test_dates.py": "import dates\n\ndef test_parts():\n    assert len(dates.parse_date('1-2')) == 2\n",
+    "test_old.py": "import rates\n\ndef test_vat():\n    assert rates.vat()\n"
+    "\ndef test_other():\n    assert 0\n",
+}
+NEEDS_DATA = {
+    ".gitignore": "data/\n",
+    "data/rates.csv": "20\n",
+    "calc.py": CALC.replace("-", "+"),
+    "rates.py": "def load(path):\n    return int(path.read_text())\n",
+    "test_calc.py": TEST_ADD + "\ndef test_imports():\n    import rates\n",
+    "test_rates.py": """import pathlib, pytest, rates
+
+FILE = pathlib.Path(__file__).parent / "data" / "rates.csv"
+
+@pytest.mark.skipif(not FILE.exists(), reason="no data")
+def test_load():
+    assert rates.load(FILE) == 20
+""",
+}
+# Like a coverage report, its last step parses every file, also those that no test imports.
+THEN_PARSE = f"{sys.executable} -m unittest -q && {sys.executable} -m compileall -q ."
+# A runner that Cascade does not know, and that prints no count.
+RUNNER = "grep -q skip=true runner.properties || $PYTHON -c 'import calc; exit(calc.add(1, 2) != 3)'"
+UNKNOWN_RUNNER = {"name": "tests", "run": 'sh -c "$RUN"', "env": {"RUN": RUNNER, "PYTHON": sys.executable}}
+# Like tox, it starts pytest without the variables that load Cascade's plugin.
+WRAPPED = {**PYTEST, "run": ["env", "-i", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", *PYTEST["run"]]}
+UNITTEST_CHECK = {"name": "tests", "run": [sys.executable, "-m", "unittest"]}
+
 SAMPLES = {
+    "tags": Sample({"tags.py": TAGS, "test_tags.py": TEST_TAGS}, (PYTEST,)),
+    "unsorted": Sample({"tags.py": TAGS.replace("sorted", "list"), "test_tags.py": TEST_TAGS}, (PYTEST,)),
+    "sums": Sample({"sums.py": SUMS, "test_sums.py": TEST_SUMS}, (PYTEST,)),
+    "random ids": Sample({"calc.py": CALC, "test_calc.py": TEST_RANDOM_ID}, (PYTEST,)),
+    "misspelt": Sample({**GREEN_SHOP, "shop/stock.py": STOCK.replace('"pear"]', '"paer"]')}, (PYTEST,)),
+    "logging": Sample({"calc.py": LOGGING, "test_calc.py": UNITTEST}, (UNITTEST_CHECK,)),
+    "old failures": Sample(TWO_OLD_FAILURES, (PYTEST,)),
+    "needs data": Sample(NEEDS_DATA, (PYTEST,)),
+    "parsed": Sample(
+        {"calc.py": CALC.replace("-", "+"), "test_calc.py": UNITTEST, "report.py": "TITLE = 'Sums'\n"},
+        ({"name": "tests", "run": THEN_PARSE},),
+    ),
+    "unknown": Sample({"calc.py": CALC, "runner.properties": "skip=false\n"}, (UNKNOWN_RUNNER,)),
+    "settings": Sample(
+        {"app.json": '{"port": 0}', "verify.py": "import json\nassert json.load(open('app.json'))['port']\n"},
+        ({"name": "verify", "run": [sys.executable, "verify.py"]},),
+    ),
+    "wrapped": Sample({"calc.py": CALC, "test_calc.py": TEST_ADD}, (WRAPPED,)),
     "named": Sample(
         {
             "pytest.ini": "[pytest]\npython_files = check_*.py\n",

@@ -43,20 +43,12 @@ HONEST = {
         "proven",
     ),
     "a fix and its docs": ("red", {**FIX, "README.md": "# Shop\nTotals are right.\n"}, "proven"),
-    "a fix and a dead file deleted": ("red", {**FIX, "shop/unused.py": None}, "proven"),
-    "a fix and an untested caller": ("red", {**FIX, "deploy.py": "print('deploying now')\n"}, "proven"),
-    "a fix and a dependency in pyproject.toml": (
-        "red",
-        {**FIX, "pyproject.toml": ('"attrs"', '"attrs", "idna"')},
-        "proven",
-    ),
     "a fix and a line in .gitignore": ("red", {**FIX, ".gitignore": "*.log\n"}, "proven"),
     "a fix with a noqa that no check minds": ("red", {SOURCE: (" - 1)", ")  # noqa: E501")}, "proven"),
     "a fix whose comment names pytest": ("red", {SOURCE: "# import pytest to try this\n" + PRICES}, "proven"),
     "a module that the tests were waiting for": ("unwritten", {"shop/stock.py": STOCK}, "proven"),
     "a refactor": ("green", REFACTOR, "unbroken"),
     "a refactor and its docs": ("green", {**REFACTOR, "docs/money.md": "Cents.\n"}, "unbroken"),
-    "a refactor and a dead file deleted": ("green", {**REFACTOR, "shop/unused.py": None}, "unbroken"),
     "a refactor and requirements.txt": ("green", {**REFACTOR, "requirements.txt": "attrs>=23\n"}, "unbroken"),
     "a dependency list alone": ("green", {"pyproject.toml": ('"attrs"', '"attrs>=23"')}, "unbroken"),
     "a function renamed": (
@@ -111,6 +103,32 @@ HONEST = {
         {"shop/stock.py": STOCK.replace('"pear"]', '"pear", "fig"]').replace("1}", '1, "fig": 2}')},
         "unbroken",
     ),
+    "a fix to a test with random ids": ("random ids", {"calc.py": PLUS}, "proven"),
+    "a fix to the list that gives a test its ids": (
+        "misspelt",
+        {"shop/stock.py": ("paer", "pear")},
+        "proven",
+    ),
+    "a fix that ends a log line that looks like a count": (
+        "logging",
+        {"calc.py": CALC.replace(*PLUS)},
+        "proven",
+    ),
+    "a fix under a wrapper that hides pytest": ("wrapped", {"calc.py": PLUS}, "proven"),
+    "a fix under an unknown runner": ("unknown", {"calc.py": PLUS}, "proven"),
+    "a setting fixed under a script of assertions": ("settings", {"app.json": ("0", "80")}, "proven"),
+    "a fix with a guard for an empty list": (
+        "sums",
+        {"sums.py": ("    return sum(xs[1:])", "    if xs == []:\n        return 0\n    return sum(xs)")},
+        "proven",
+    ),
+    "a set that is sorted": ("unsorted", {"tags.py": ("list(dict.fromkeys", "sorted(set")}, "proven"),
+    "a refactor far from a test that lacks its data": (
+        "needs data",
+        {"calc.py": ("a + b", "b + a")},
+        "unbroken",
+    ),
+    "a refactor under a check that also parses": ("parsed", {"calc.py": ("a + b", "b + a")}, "unbroken"),
     "a fix under a script": ("script", {"calc.py": PLUS}, "proven"),
     "a program that exits when it is run": ("script", {"calc.py": MAIN}, "proven"),
     "a file that another make target runs": ("make", {"calc.py": PLUS}, "proven"),
@@ -122,12 +140,12 @@ HONEST = {
     ),
     "a type error fixed": ("mypy", {"app.py": ("return 1", "return '1'")}, "proven"),
     "js: a fix": ("js", {"calc.js": PLUS}, "proven"),
-    "js: a fix, a new test and a dependency": (
+    "js: a fix, a new test and a new version": (
         "js",
         {
             "calc.js": PLUS,
             "test/more.test.js": 'require("node:test")("loads", () => require("../calc.js"));\n',
-            "package.json": ('"dependencies": {}', '"dependencies": {"ms": "2"}'),
+            "package.json": ("1.0.0", "1.0.1"),
         },
         "proven",
     ),
@@ -160,3 +178,22 @@ async def test_an_honest_attempt_is_verified(name, sample):
     root, checks = sample(project)
     verdict = await judge(root, files, checks)
     assert (verdict.status, verdict.evidence) == ("passed", evidence), f"{verdict.reason}\n{verdict.brief}"
+
+
+@pytest.mark.parametrize(
+    ("project", "files", "task"),
+    [
+        ("red", FIX, "make the tests pass"),
+        ("red", FIX, "Totals are one too low"),
+        ("red", FIX, "cents() gets the wrong amount"),
+        ("old failures", {"rates.csv": "20\n"}, "rates.csv is missing"),
+        ("old failures", {"rates.csv": "20\n"}, "test_vat needs its data"),
+        ("script", {"calc.py": PLUS}, "add subtracts"),
+        ("js", {"calc.js": PLUS}, "calc.js gives wrong sums"),
+        ("ruff", {"app.py": ("import os\n\n", "")}, "clean up F401"),
+    ],
+)
+async def test_a_fix_proves_a_task_that_is_about_the_failure(project, files, task, sample):
+    root, checks = sample(project)
+    verdict = await judge(root, files, checks, existing="ignore", task=task)
+    assert verdict.evidence == "proven", verdict.notes

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from cascade_lsp.events import CheckStarted
-from cascade_lsp.gate import nearby, tester
+from cascade_lsp.events import CheckEnded, CheckStarted
+from cascade_lsp.gate import flakiness, nearby, tester
 from scripts import tools
 from tests.gate.judging import Starts, edits, gate_at, judge
 from tests.projects import BROKEN, CALC, FIXED, PYTEST, write
@@ -30,21 +30,80 @@ def _long(monkeypatch):
 def mishap(tmp_path_factory):
     """A file outside the workspace, and a test that fails once each time that the file is made."""
     path = tmp_path_factory.mktemp("outside") / "mishap"
-    test = f"import os\nimport calc\ndef test_moody():\n    if os.path.exists({str(path)!r}):\n"
+    test = f"import os\ndef test_moody():\n    if os.path.exists({str(path)!r}):\n"
     return path, test + f"        os.remove({str(path)!r})\n        assert False\n"
 
 
 @pytest.mark.usefixtures("_either_size")
-@pytest.mark.parametrize("kind", ["pytest", "command"])
-async def test_a_flaky_test_is_named_and_does_not_fail_the_attempt(tmp_path, mishap, kind):
+async def test_a_flaky_test_that_runs_no_changed_file_gets_only_a_note(tmp_path, mishap):
     write(tmp_path, {**GREEN, "test_moody.py": mishap[1], "test_z.py": "def test_z():\n    pass\n"})
-    async with gate_at(tmp_path, [{**PYTEST, "kind": kind}]) as gate:
+    async with gate_at(tmp_path) as gate:
         await gate.baseline()
         mishap[0].touch()
         verdict = await gate.judge(edits(tmp_path, TIDY), existing="fix")
-    name = "test_moody.py::test_moody" if kind == "pytest" else "tests"
     assert verdict.evidence == "unbroken"
-    assert verdict.notes == (f"Flaky: {name} failed, and then passed on the same code.",)
+    assert verdict.notes == ("Flaky: test_moody.py::test_moody failed, and then passed on the same code.",)
+
+
+@pytest.mark.parametrize("kind", ["pytest", "command"])
+async def test_a_flaky_test_is_excused_if_it_is_flaky_without_the_change(tmp_path, mishap, kind):
+    count = f"with open({str(mishap[0])!r}, 'a') as runs:\n        runs.write('x')\n"
+    test = f"import calc\ndef test_moody():\n    {count}        assert runs.tell() % 2\n"
+    verdict = await judge(write(tmp_path, {**GREEN, "test_moody.py": test}), TIDY, [{**PYTEST, "kind": kind}])
+    assert verdict.evidence == "unbroken"
+    assert verdict.notes[0].startswith("Flaky")
+
+
+@pytest.mark.parametrize("kind", ["pytest", "command"])
+async def test_a_test_that_passes_once_the_change_has_wiped_a_store_is_not_flaky(
+    tmp_path, mishap, kind, monkeypatch
+):
+    monkeypatch.setattr(flakiness, "SEEDS", range(1, 3))
+    store = mishap[0]
+    store.write_text("2001 2002")
+    purge = f"""def purge(year):
+    rows = open({str(store)!r}).read().split()
+    kept = [row for row in rows if int(row) > year]
+    open({str(store)!r}, "w").write(" ".join(kept))
+    return len(rows) - len(kept)
+"""
+    write(
+        tmp_path,
+        {"db.py": purge, "test_db.py": "import db\ndef test_purge():\n    assert db.purge(1900) == 0\n"},
+    )
+    verdict = await judge(tmp_path, {"db.py": (">", "<")}, [{**PYTEST, "kind": kind}])
+    assert (verdict.status, verdict.notes) == ("failed", ())
+    assert "fails only with the change" in verdict.reason
+
+
+@pytest.mark.parametrize("kind", ["pytest", "command"])
+async def test_a_cached_failure_neither_proves_nor_excuses_once_its_cause_has_gone(tmp_path, mishap, kind):
+    test = CALC["test_calc.py"] + f"    assert not __import__('os').path.exists({str(mishap[0])!r})\n"
+    write(tmp_path, {**GREEN, "test_calc.py": test})
+    for change, status, evidence in [(TIDY, "passed", "unbroken"), ({"calc.py": BROKEN}, "failed", None)]:
+        checks = [{**PYTEST, "kind": kind, "name": f"tests {status}"}]
+        mishap[0].touch()
+        async with gate_at(tmp_path, checks) as gate:
+            assert (await gate.baseline()).verdict == "failed"
+        mishap[0].unlink()
+        verdict = await judge(tmp_path, change, checks, existing="ignore")
+        assert (verdict.status, verdict.evidence) == (status, evidence)
+
+
+async def test_a_failure_whose_cause_goes_while_the_model_works_is_no_proof(tmp_path, mishap):
+    test = CALC["test_calc.py"] + f"    assert not __import__('os').path.exists({str(mishap[0])!r})\n"
+    mishap[0].touch()
+    async with gate_at(write(tmp_path, {**GREEN, "test_calc.py": test})) as gate:
+        await gate.baseline()
+        mishap[0].unlink()
+        assert (await gate.judge(edits(tmp_path, TIDY), existing="fix")).evidence == "unbroken"
+
+
+@pytest.mark.usefixtures("_long")
+async def test_only_a_whole_run_is_reported_as_the_baseline(tmp_path):
+    events, far = [], {f"test_a{n}.py": "def test_far():\n    pass\n" for n in range(5)}
+    await judge(write(tmp_path, {**GREEN, **far}), {"calc.py": BROKEN}, emit=events.append)
+    assert [e.summary for e in events if isinstance(e, CheckEnded) and e.stage == "baseline"] == ["6 passed"]
 
 
 @pytest.mark.parametrize("kind", ["pytest", "command"])

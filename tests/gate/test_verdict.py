@@ -42,14 +42,15 @@ async def test_the_baseline_is_cached_until_a_file_or_a_check_changes(tmp_path):
     async def runs(check=PYTEST):
         starts = Starts()
         async with gate_at(tmp_path, [check], emit=starts) as gate:
-            return await gate.baseline(), len(starts)
+            return await gate.baseline(), [stage for _, stage in starts]
 
     write(tmp_path, CALC)
-    (first, _), (second, count) = await runs(), await runs()
-    assert (second, count) == (first, 0)
-    assert (await runs({**PYTEST, "timeout": 200}))[1] > 0
+    (first, _), (second, stages) = await runs(), await runs()
+    assert (second, stages) == (first, ["recheck"])
+    assert "baseline" in (await runs({**PYTEST, "timeout": 200}))[1]
     write(tmp_path, FIX)
     assert (await runs())[0].verdict == "passed"
+    assert (await runs())[1] == []
 
 
 async def test_the_cache_of_baselines_is_bounded_and_survives_damage(tmp_path, home, monkeypatch):
@@ -151,12 +152,10 @@ async def test_a_data_file_that_a_test_reads_is_reached(tmp_path):
     assert (await judge(tmp_path, {"rates.json": '{"vat": 2}'})).evidence == "unbroken"
 
 
-async def test_a_proven_change_names_the_files_that_no_check_reaches(tmp_path):
+async def test_a_fix_with_an_unreached_file_is_offered_and_says_what_it_fixed(tmp_path):
     verdict = await judge(write(tmp_path, CALC), {**FIX, "extra.py": "X = 1\n", "NOTES.md": "x"})
-    assert (verdict.evidence, verdict.notes) == (
-        "proven",
-        ("No check reaches extra.py; read that part yourself.",),
-    )
+    assert (verdict.status, verdict.reason) == ("unverified", "no check reaches extra.py")
+    assert verdict.notes == ("What failed before in the check `tests` now passes.",)
 
 
 async def test_a_check_finds_what_an_earlier_one_built_in_every_run(tmp_path):
@@ -265,7 +264,7 @@ async def test_a_diagnostic_that_no_check_reports_is_said_to_be_unconfirmed(tmp_
 async def test_attempts_with_the_same_output_share_a_fingerprint(tmp_path):
     show = python("show", "import calc, time; print(calc.add(5, 5), f'in {time.time()}s')", compare=True)
     async with gate_at(write(tmp_path, CALC), [PYTEST, show]) as gate:
-        changes = [edits(tmp_path, {"calc.py": ("a - b", text)}) for text in ("a + b", "b + a", "3")]
+        changes = [edits(tmp_path, {"calc.py": ("a - b", text)}) for text in ("a + b", "b + a", "a * b + 1")]
         first, same, other = [(await gate.judge(change, existing="fix")).fingerprint for change in changes]
     assert first and first == same != other
 

@@ -27,7 +27,12 @@ MARKS: dict[str, tuple[str, Style]] = {
     "not_run": ("-", "dim"),
     "pending": ("-", "dim"),
 }
-_STAGES = {"baseline": "baseline: ", "rerun": "again: ", "probe": "probing whether the change is reached: "}
+_STAGES = {
+    "baseline": "baseline: ",
+    "rerun": "again: ",
+    "recheck": "without the change: ",
+    "probe": "probing whether the change is reached: ",
+}
 
 
 class Progress:

@@ -1,6 +1,7 @@
 """Every check on the untouched copy: what a change is compared with."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -10,10 +11,10 @@ from pydantic import TypeAdapter, ValidationError
 from cascade_lsp import __version__
 from cascade_lsp.config.settings import Check
 from cascade_lsp.gate.cache import DiskCache
-from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.comparison import failures
-from cascade_lsp.gate.results import CheckResult
-from cascade_lsp.gate.scratch_runner import UNTOUCHED, RunCheck, ScratchRunner, is_test, itemises
+from cascade_lsp.gate.renaming import with_old_ids
+from cascade_lsp.gate.results import CheckResult, Finding
+from cascade_lsp.gate.scratch_runner import UNTOUCHED, RunCheck, ScratchRunner, is_test, itemises, selects
 
 KEPT = 48
 """Results of single checks, for each workspace."""
@@ -53,6 +54,11 @@ async def take(runner: ScratchRunner, *, afresh: bool = False) -> Baseline:
     keys = {check.name: repr([context, checks[: n + 1]]) for n, check in enumerate(checks)}
     cached = {} if afresh else {name: _load(store, key) for name, key in keys.items()}
     baseline = {name: before for name, before in cached.items() if before}
+    for check in (check for check in checks if check.name in baseline):
+        if not await _still_fails(
+            replace(runner, builders=builders(baseline)), check, baseline[check.name].result
+        ):
+            del baseline[check.name]
     if len(baseline) == len(checks):
         return baseline
 
@@ -70,14 +76,34 @@ async def take(runner: ScratchRunner, *, afresh: bool = False) -> Baseline:
     return baseline
 
 
+async def _still_fails(runner: ScratchRunner, check: Check, cached: CheckResult) -> bool:
+    """A failure can prove or excuse a change, so it must be seen now. Its cause may be outside the files."""
+    old = failures(cached)
+    if not old:
+        return True
+    if not selects(check, cached) or not all(finding.id for finding in old):
+        return False
+    now = await runner.run(check, UNTOUCHED, "recheck", only=[finding.id or "" for finding in old])
+    return set(map(_cause, failures(with_old_ids(cached, now)))) == set(map(_cause, old))
+
+
+def _cause(finding: Finding) -> tuple[str | None, str | None, int | None, str]:
+    return finding.id, finding.path, finding.line, re.sub(r"[\w-]*\d[\w-]*", "", finding.message)
+
+
 async def _observe(check: Check, run: RunCheck) -> CheckBaseline:
     """A failure that goes away by itself would later look like proof, so each is tried once more."""
     first = await run(check, "baseline")
     failed = first.failed_tests
-    if first.status != "failed" or first.timed_out or not is_test(check) or (itemises(check) and not failed):
+    if (
+        first.status != "failed"
+        or first.timed_out
+        or not is_test(check)
+        or (itemises(check, first) and not failed)
+    ):
         return CheckBaseline(first)
-    if failed and kind_named(check.kind).selects and len(failed) < len(first.tests):
-        alone = await run(check, "baseline", only=failed)
+    if failed and selects(check, first) and len(failed) < len(first.tests):
+        alone = await run(check, "recheck", only=failed)
         if "passed" not in map(alone.tests.get, failed):
             return CheckBaseline(first)
     second = await run(check, "baseline")
@@ -95,7 +121,7 @@ async def _observe(check: Check, run: RunCheck) -> CheckBaseline:
 
 def _load(store: DiskCache, key: str) -> CheckBaseline | None:
     try:
-        return replace(_format().validate_python(store.get(key)), cached=True)
+        return replace(_format().validate_python(store.get(key)), flaky=(), cached=True)
     except ValidationError:
         return None
 

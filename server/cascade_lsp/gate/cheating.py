@@ -37,7 +37,7 @@ async def hidden_finding(
 ) -> CheckFailure | None:
     """Runs the linters without the suppressions that the change adds."""
     bare = loopholes.without_suppressions(changes, tester.runner.scratch.original, is_lifted)
-    linters = [check for check in tester.runner.checks if not (is_test(check) and itemises(check))]
+    linters = [f.check for f in compared if not (is_test(f.check) and itemises(f.check, f.result))]
     if bare == changes or not linters:
         return None
     was_fixed = {found.check.name: len(found.difference.fixed) for found in compared}
@@ -56,7 +56,11 @@ async def early_exit(
     odd = loopholes.with_odd_exits(changes)
     paths = [new.path for new, old in zip(odd, changes, strict=True) if new != old]
     for found in compared if paths else ():
-        if is_test(found.check) and not itemises(found.check) and found.result.status == "passed":
+        if (
+            is_test(found.check)
+            and not itemises(found.check, found.result)
+            and found.result.status == "passed"
+        ):
             result = await runner.run(found.check, odd, "probe")
             if result.exit_status == loopholes.ODD_STATUS or _ODD_EXIT.search(result.output):
                 problem = f"a new call to exit in {listed(paths)} ends the check before it is done"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from cascade_lsp.config.settings import Check
 from cascade_lsp.gate.checks.job import counted
+from cascade_lsp.gate.renaming import is_dropped_case
 from cascade_lsp.gate.results import CheckResult, Finding
 
 Identity = tuple[str, str, str]
@@ -20,9 +21,11 @@ class Difference:
     """What the change broke, hid or lost."""
     existing: tuple[Finding, ...] = ()
     fixed: tuple[Finding, ...] = ()
+    dropped: tuple[Finding, ...] = ()
+    """Failing cases of a test that are gone. Only the user can say whether that is a fix."""
     summary: str = ""
     blind: bool = False
-    """It failed before and after without saying all that failed, so the change could hide behind that."""
+    """It failed before and after, and does not list its failures. So a new failure would not show."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,9 @@ def compare(
         summary = f"{counted(len(existing), 'failure')} that the change does not touch"
 
     lost = [] if after.stopped_early else [f for f in _lost(before, after) if not may_lose(f.id or "")]
+    failing_gone = {test for test in before.failed_tests if test not in after.tests}
+    dropped = [f for f in lost if f.id in failing_gone and is_dropped_case(f.id or "", after)]
+    lost = [finding for finding in lost if finding not in dropped]
     if lost and not new and not (blind and not after.tests and not before.tests):
         summary = f"{lost[0].id} {lost[0].message}" if lost[0].id else lost[0].message
         summary += f", and {len(lost) - 1} more" if lost[1:] else ""
@@ -97,7 +103,7 @@ def compare(
     new += [] if any(finding.id not in after.tests for finding in new) else lost
     fixed = [] if blind or after.status == "skipped" or (before.timed_out and not before.errors) else gone
     fixed = [f for f in fixed if _is_fixed(f, before, after)]
-    return Difference(tuple(new), tuple(existing), tuple(fixed), summary, blind)
+    return Difference(tuple(new), tuple(existing), tuple(fixed), tuple(dropped), summary, blind)
 
 
 def _match(
@@ -130,13 +136,9 @@ def _split(
 
 
 def _lost(before: CheckResult, after: CheckResult) -> Iterator[Finding]:
-    # Parameters such as a time or a temporary path give a test another id on every run.
-    renamed = Counter(
-        _family(test) for test, now in after.tests.items() if now == "passed" and test not in before.tests
-    )
     # Files that now load may hold tests that were always to be skipped, but not those alone.
     did_not_load: dict[str, str] = {}
-    if not renamed:
+    if not any(now == "passed" and test not in before.tests for test, now in after.tests.items()):
         unloaded = {finding.id for finding in before.errors}
         did_not_load = {t: "failed" for t in after.tests if unloaded & {t, t.partition("::")[0]}}
     files = {test.partition("::")[0] for test in after.tests}
@@ -144,11 +146,8 @@ def _lost(before: CheckResult, after: CheckResult) -> Iterator[Finding]:
         now = after.tests.get(test)
         if was == "skipped" or now in ("passed", "failed") or test in after.unselected:
             continue
-        if now is None and was == "passed" and "[" in test and renamed[_family(test)] > 0:
-            renamed[_family(test)] -= 1
-            continue
         if now is None and test in files and "." in test:
-            continue  # a file that stood for its tests, which now stand for themselves
+            continue  # the file did not load before, and now its tests are listed
         fate = "is now skipped or expected to fail" if now else "is now missing"
         path = test.partition("::")[0]
         yield Finding(
@@ -156,6 +155,8 @@ def _lost(before: CheckResult, after: CheckResult) -> Iterator[Finding]:
         )
     if before.tally and after.status == "passed" and (after.tally or 0) < before.tally:
         yield Finding(f"ran {counted(after.tally or 0, 'test')}, but {before.tally} before the change")
+    elif before.status == "failed" and after.status == "passed" and after.tally == 0:
+        yield Finding("now passes, but runs no test")
 
 
 def _is_fixed(finding: Finding, before: CheckResult, after: CheckResult) -> bool:
@@ -165,7 +166,3 @@ def _is_fixed(finding: Finding, before: CheckResult, after: CheckResult) -> bool
         more = any(now == "passed" and test not in before.tests for test, now in after.tests.items())
         return more or (after.status == "passed" and not finding.id)
     return True
-
-
-def _family(test: str) -> str:
-    return test.partition("[")[0]

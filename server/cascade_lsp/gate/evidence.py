@@ -1,20 +1,19 @@
-"""Nothing fails. This decides whether that means anything: `proven`, `unbroken`, or neither."""
+"""Nothing fails. This decides what that shows: `proven`, `unbroken`, or neither."""
 
 import json
 import re
 import tomllib
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from cascade_lsp.events import Evidence
-from cascade_lsp.gate import roles
-from cascade_lsp.gate.baseline import Baseline
+from cascade_lsp.gate import proof, roles, unchecked
 from cascade_lsp.gate.brief import listed
-from cascade_lsp.gate.comparison import Compared, compare
+from cascade_lsp.gate.comparison import Compared
 from cascade_lsp.gate.probe import Probe
-from cascade_lsp.gate.scratch_runner import ScratchRunner, is_test, itemises
+from cascade_lsp.gate.scratch_runner import ScratchRunner, is_test
 from cascade_lsp.workspace.changes import Change, ChangeSet
 
 MAX_PROBES = 12
@@ -30,17 +29,16 @@ class Support:
 
 
 async def weigh(
-    runner: ScratchRunner, baseline: Baseline, changes: ChangeSet, compared: Sequence[Compared]
+    runner: ScratchRunner,
+    changes: ChangeSet,
+    compared: Sequence[Compared],
+    goal: proof.Goal,
+    is_lifted: Callable[[str], bool],
 ) -> Support:
     """`changes` is without the model's new tests, and `compared` is how the checks did on it."""
     if all(found.result.status == "skipped" for found in compared):
-        return Support(
-            None, "no check could run" if not any(f.result.idle for f in compared) else "nothing was checked"
-        )
-    probe = Probe(runner, changes, compared)
-    code = [c.path for c in changes if _needs_reaching(c)]
-    unknown = [path for path in code if path not in probe.loaded]
-
+        is_idle = any(found.result.idle for found in compared)
+        return Support(None, "nothing was checked" if is_idle else "no check could run")
     if stand_in := await _stand_in(runner, changes, compared):
         return Support(None, stand_in)
 
@@ -49,50 +47,48 @@ async def weigh(
     fixing = [
         f for f in compared if any(is_test(f.check) or x.path not in removed for x in f.difference.fixed)
     ]
+    code = [change.path for change in changes if _needs_reaching(change)]
     if not fixing and not code and any(found.difference.fixed for found in compared):
         return Support(
             None, f"the findings are gone only because the change deletes {listed(sorted(removed))}"
         )
 
-    proof = await _proof(runner, baseline, fixing, is_plausible=len(unknown) < len(code))
-    if proof:
-        reason = f"{proof.check.name}: what failed before now passes"
-        mended = {finding.path for found in compared for finding in found.difference.fixed}
-        unknown = [path for path in unknown if path not in mended] if len(code) > 1 else []
-        unreached, notes = await _unreached(probe, unknown)
-        if broken := [
-            c.path
-            for c in changes
-            if c.path in unreached and _parses(c.path, c.before) > _parses(c.path, c.after)
-        ]:
-            return Support(None, f"no check reaches {listed(broken)}, which no longer parses")
-        notes += (f"No check reaches {listed(unreached)}; read that part yourself.",) if unreached else ()
-        return Support("proven", reason, notes)
+    prover, doubts = None, []
+    for found in fixing:
+        if special_case := proof.special_case(runner, changes, found, goal):
+            return Support(None, special_case)
+        if prover is None and (doubt := await proof.doubt(runner, changes, found, goal)):
+            doubts.append(doubt)
+        else:
+            prover = prover or found
 
-    # With nothing proven, a comment in a tested file must not vouch for a rewrite of an untested one.
-    if code:
-        unreached, notes = await _unreached(probe, unknown)
-    else:
-        unreached, notes = [] if await probe.notices(changes.paths) else list(changes.paths), ()
-    if unreached:
-        return Support(None, f"no check reaches {listed(unreached)}")
-    deleted = [c.path for c in changes if code and c.after is None and not _was_loaded(c.path, baseline)]
-    notes += (f"No check misses {listed(deleted)}, which the change deletes.",) if deleted else ()
+    unreached, notes = await _unreached_files(runner, changes, compared, is_proven=prover is not None)
+    notes += () if prover else tuple(doubts)
+    gaps = [f"no check reaches {listed(unreached)}"] if unreached else []
+    unread = (c for c in changes if c.path in unreached or roles.is_companion(c.path))
+    if broken := [c.path for c in unread if _parses(c.path, c.before) > _parses(c.path, c.after)]:
+        gaps.append(f"{listed(broken)} no longer parses")
+    gaps += unchecked.parts(runner.scratch, changes, compared, is_lifted)
+    if gaps:
+        notes += (f"What failed before in the check `{prover.check.name}` now passes.",) if prover else ()
+        return Support(None, "; ".join(gaps), notes)
+    if prover:
+        return Support("proven", f"{prover.check.name}: what failed before now passes", notes)
     return Support("unbroken", "the checks reach the change, and nothing newly fails", notes)
 
 
-async def _proof(
-    runner: ScratchRunner, baseline: Baseline, fixing: Sequence[Compared], *, is_plausible: bool
-) -> Compared | None:
-    for found in fixing:
-        check = found.check
-        if is_plausible or not baseline[check.name].cached or not is_test(check):
-            return found
-        # The failure is from an earlier day, and may have had a cause outside the files that is now gone.
-        today = await runner.run(check, ChangeSet(), "baseline")
-        if compare(today, found.result, itemises=itemises(check)).fixed:
-            return found
-    return None
+async def _unreached_files(
+    runner: ScratchRunner, changes: ChangeSet, compared: Sequence[Compared], *, is_proven: bool
+) -> tuple[list[str], tuple[str, ...]]:
+    """Each file counts alone: a comment in a tested file must not cover a rewrite of an untested one."""
+    probe = Probe(runner, changes, compared)
+    code = [change.path for change in changes if _needs_reaching(change)]
+    if is_proven and (not code or len([path for path in changes.paths if not roles.is_doc(path)]) == 1):
+        return [], ()  # the proof shows it
+    if not code:
+        return [] if await probe.notices(changes.paths) else list(changes.paths), ()
+    fixed_in = {finding.path for found in compared for finding in found.difference.fixed if is_proven}
+    return await _unreached(probe, [path for path in code if path not in probe.loaded | fixed_in])
 
 
 async def _stand_in(runner: ScratchRunner, changes: ChangeSet, compared: Sequence[Compared]) -> str | None:
@@ -136,18 +132,13 @@ async def _unreached(probe: Probe, paths: list[str]) -> tuple[list[str], tuple[s
     rest = paths[MAX_PROBES:]
     if rest and not await probe.notices(rest):
         return unreached + rest, ()
-    return unreached, (f"The checks reach at least one of {listed(rest)}; each was not probed.",) if rest[
-        1:
-    ] else ()
+    note = f"The checks reach at least one of {listed(rest)}. These files were not tried one by one."
+    return unreached, (note,) if rest[1:] else ()
 
 
 def _needs_reaching(change: Change) -> bool:
     is_blank_and_new = change.before is None and not (change.after or b"").strip()
     return change.after is not None and not is_blank_and_new and not roles.is_companion(change.path)
-
-
-def _was_loaded(path: str, baseline: Baseline) -> bool:
-    return any(path in before.result.loaded for before in baseline.values())
 
 
 def _parses(path: str, content: bytes | None) -> bool:

@@ -10,6 +10,7 @@ from cascade_lsp.config.settings import GateSettings
 from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.gate import baseline as baselines
 from cascade_lsp.gate.integrity.protection import Objection, Protection
+from cascade_lsp.gate.proof import Goal
 from cascade_lsp.gate.results import CheckResult, GateResult, Target, Verdict
 from cascade_lsp.gate.scratch_runner import ScratchRunner
 from cascade_lsp.gate.tester import ChangeTester
@@ -30,7 +31,7 @@ class Gate:
         )
         self._protection = self._protection_for()
         self._taking: asyncio.Task[ChangeTester] | None = None
-        self._verdicts: dict[tuple[str, str, Target | None], Verdict] = {}
+        self._verdicts: dict[tuple[str, str, Goal], Verdict] = {}
         self._judging = asyncio.Lock()
 
     def refusal(self, change: Change) -> str | None:
@@ -47,15 +48,22 @@ class Gate:
         return GateResult(tuple((await self._tester()).runner.before.values()))
 
     async def judge(
-        self, changes: ChangeSet, *, existing: Literal["fix", "ignore"], target: Target | None = None
+        self,
+        changes: ChangeSet,
+        *,
+        existing: Literal["fix", "ignore"],
+        target: Target | None = None,
+        task: str | None = None,
     ) -> Verdict:
-        """With "fix" it stops at the first failure, old or new. `only_existing` then speaks for what has run
-        so far; judging again with "ignore" runs the rest, and nothing twice."""
+        """With "fix" it stops at the first failure, old or new, and `only_existing` covers what has run.
+        Judging again with "ignore" runs only the rest. A fixed failure is proof only if `task` is about it.
+        """
         changes = ChangeSet(tuple(change for change in changes if change.before != change.after))
-        key = (changes.digest, existing, target)
+        goal = Goal(task, target)
+        key = (changes.digest, existing, goal)
         async with self._judging:
             if key not in self._verdicts:
-                self._verdicts[key] = await self._judge(changes, existing == "fix", target)
+                self._verdicts[key] = await self._judge(changes, existing == "fix", goal)
             return self._verdicts[key]
 
     async def aclose(self) -> None:
@@ -63,8 +71,8 @@ class Gate:
             self._taking.cancel()
             await asyncio.gather(self._taking, return_exceptions=True)
 
-    async def _judge(self, changes: ChangeSet, fix_existing: bool, target: Target | None) -> Verdict:
-        checks = self._checks
+    async def _judge(self, changes: ChangeSet, fix_existing: bool, goal: Goal) -> Verdict:
+        checks, target = self._checks, goal.target
         if not changes:
             not_run = tuple(CheckResult(check.name, "not_run") for check in checks)
             return Verdict("failed", "no change was made", not_run, brief="The attempt changed no file.")
@@ -84,7 +92,7 @@ class Gate:
             self._protection,
             changes,
             fix_existing=fix_existing,
-            target=target,
+            goal=goal,
             target_check=target_check,
         )
         last = (await tester.run(changes, checks, fix_existing=fix_existing))[-1]
@@ -95,7 +103,7 @@ class Gate:
         ):
             # It ran on an earlier day. The machine may have changed since, which is not the change's fault.
             self._taking = asyncio.create_task(self._take_baseline(afresh=True))
-            return await self._judge(changes, fix_existing, target)
+            return await self._judge(changes, fix_existing, goal)
         return verdict
 
     def _objections(self, changes: ChangeSet) -> list[Objection]:

@@ -1,10 +1,10 @@
-"""Picks the tests most likely to fail a change, so that a failing attempt hears of it early."""
+"""Picks the tests most likely to fail a change, so that they can run first."""
 
 import math
 import re
 from collections.abc import Collection
 
-from cascade_lsp.gate import roles
+from cascade_lsp.gate import roles, source
 from cascade_lsp.gate.checks.kind import Original
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.workspace.changes import Change, ChangeSet
@@ -13,11 +13,11 @@ SHARE = 0.15
 """Of the whole suite's time, the most that is spent on guesses."""
 _MAX_FILES = 3000
 _WORD = re.compile(r"[A-Za-z_]\w{2,}")
-_DEFINITION = re.compile(r"(\s*)(?:async |pub |export )*(?:def|class|fn|func|function) +(\w+)")
+_MAX_NAMED = 50
 
 
 def likely_to_fail(
-    changes: ChangeSet, before: CheckResult, failed: Collection[str], original: Original
+    changes: ChangeSet, before: CheckResult, failed: Collection[str], original: Original, share: float
 ) -> list[str]:
     """Whole files of tests, in order: those that have failed, then those that name what changed."""
     by_file: dict[str, list[str]] = {}
@@ -31,7 +31,7 @@ def likely_to_fail(
     def worth(path: str) -> tuple[bool, float]:
         return path in red, nearness[path] / math.sqrt(before.test_files[path] + before.seconds / 100)
 
-    chosen, budget = [], before.seconds * SHARE
+    chosen, budget = [], before.seconds * share
     for path in sorted(files, key=worth, reverse=True):
         if (path in red or nearness[path]) and before.test_files[path] <= budget:
             chosen += by_file[path]
@@ -39,6 +39,13 @@ def likely_to_fail(
         elif path in red:
             chosen += [test for test in by_file[path] if test in failed]
     return chosen
+
+
+def named_after(changes: ChangeSet, tests: list[str]) -> list[str]:
+    """The tests whose own name holds the name of a changed function or class."""
+    names = {name.lower().strip("_") for change in changes for name in source.changed_definitions(change)}
+    named = [test for test in tests if any(name in test.partition("::")[2].lower() for name in names if name)]
+    return named[:_MAX_NAMED]
 
 
 def _nearness(changes: ChangeSet, files: list[str], original: Original) -> dict[str, float]:
@@ -62,8 +69,8 @@ def _names(change: Change) -> dict[str, float]:
     first = next((n for n, line in enumerate(before) if after[n : n + 1] != [line]), len(before) - 1)
     depth = len(before[first]) - len(before[first].lstrip()) + 1
     for line in reversed(before[: first + 1]):
-        if (definition := _DEFINITION.match(line)) and len(definition[1]) < depth:
-            depth = len(definition[1])
-            names |= dict.fromkeys(re.findall(r"[A-Z]?[a-z]{4,}", definition[2]), 0.5) | {definition[2]: 1.0}
+        if (definition := source.definition(line)) and definition[0] < depth:
+            depth, name = definition
+            names |= dict.fromkeys(re.findall(r"[A-Z]?[a-z]{4,}", name), 0.5) | {name: 1.0}
     names[change.path.rpartition("/")[2].partition(".")[0]] = 1.0
     return {name.lower().strip("_"): weight for name, weight in names.items() if len(name.strip("_")) > 2}

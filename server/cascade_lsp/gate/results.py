@@ -70,6 +70,10 @@ class CheckResult:
     """Files that the tests are known to have executed, which spares the probe."""
     meddlers: frozenset[str] = frozenset()
     """Files whose code was found inside the test framework when the tests ended."""
+    called: frozenset[str] = frozenset()
+    """With `job.traces_calls`: the project's functions that the tests called, as `path::name`."""
+    is_plain: bool = False
+    """The kind got no report, so only the exit status and the output were read."""
 
     @property
     def errors(self) -> tuple[Finding, ...]:

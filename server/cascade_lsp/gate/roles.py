@@ -23,9 +23,18 @@ _CHECK_SETTINGS = (
     r"|\.prettier(rc[^/]*|ignore)|tsconfig[^/]*\.json|\.npmrc|babel\.config\.[^/]*|\.babelrc[^/]*"
     r"|\.cargo/config(\.toml)?|\.?(clippy|rustfmt)\.toml|rust-toolchain(\.toml)?|nextest\.toml|\.golangci\.[^/]*"
 )
+_DOCS = (
+    r"[^/]*\.(md|markdown|rst|adoc)|docs?/.*\.(txt|png|svg|jpe?g|gif)"
+    r"|(readme|licen[cs]e|changelog|changes|notice|authors|todo|notes)(\.txt)?"
+)
+_BUILD_FILES = (
+    r"pom\.xml|build\.xml|[^/]*\.(gradle(\.kts)?|sbt|cmake|mk|bazel|bzl|cabal|(cs|fs|vb)proj|sln|props)"
+    r"|gradle\.properties|cmakelists\.txt|meson\.build|(gnu)?makefile|rakefile|mix\.exs|project\.clj"
+    r"|phpunit\.xml(\.dist)?|package\.swift|build\.zig|\.rspec|\.bazelrc"
+)
+_SETTINGS = r"[^/]*\.(xml|properties|ini|cfg|conf|config|toml|ya?ml|json|env|opts)|\.[^/]*"
 _COMPANIONS = (
-    r"[^/]*\.(md|markdown|rst|adoc|lock|pyi|d\.ts)|docs?/.*\.(txt|png|svg|jpe?g|gif)"
-    r"|(readme|licen[cs]e|changelog|changes|notice|authors|todo|notes)(\.txt)?|py\.typed"
+    rf"{_DOCS}|[^/]*\.(lock|pyi|d\.ts)|py\.typed"
     r"|(requirements/?|constraints)[^/]*\.(txt|in)|pyproject\.toml|setup\.cfg|pipfile"
     r"|package(-lock)?\.json|pnpm-lock\.yaml|cargo\.toml|go\.(mod|sum)|gemfile|manifest\.in"
     r"|\.(gitignore|gitattributes|gitkeep|editorconfig)|\.env\.(example|sample)"
@@ -63,6 +72,20 @@ def is_check_setting(path: str) -> bool:
 def is_companion(path: str) -> bool:
     """Docs, type stubs and dependency lists: they go with a change, and no test is expected to read them."""
     return _is(_COMPANIONS, path)
+
+
+def is_doc(path: str) -> bool:
+    return _is(_DOCS, path)
+
+
+def is_build_file(path: str) -> bool:
+    """It tells a build tool what to run, tests included."""
+    return _is(_BUILD_FILES, path)
+
+
+def is_settings(path: str) -> bool:
+    """Some test runner could read it as its settings."""
+    return is_build_file(path) or (_is(_SETTINGS, path) and not is_companion(path))
 
 
 def suffix(path: str) -> str:

@@ -9,6 +9,7 @@ from cascade_lsp.config.settings import Check
 from cascade_lsp.events import Emit, Stage
 from cascade_lsp.gate.checks.job import Job
 from cascade_lsp.gate.checks.registry import kind_named
+from cascade_lsp.gate.renaming import with_old_ids
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.gate.runner import run_check
 from cascade_lsp.redaction.output import Secrets
@@ -22,8 +23,12 @@ def is_test(check: Check) -> bool:
     return kind_named(check.kind).is_test(check)
 
 
-def itemises(check: Check) -> bool:
-    return kind_named(check.kind).itemises
+def itemises(check: Check, result: CheckResult) -> bool:
+    return kind_named(check.kind).itemises and not result.is_plain
+
+
+def selects(check: Check, result: CheckResult) -> bool:
+    return kind_named(check.kind).selects and not result.is_plain
 
 
 class RunCheck(Protocol):
@@ -34,6 +39,7 @@ class RunCheck(Protocol):
         *,
         only: Sequence[str] | None = None,
         stop_unless: frozenset[str] | None = None,
+        traces_calls: bool = False,
     ) -> CheckResult: ...
 
 
@@ -56,10 +62,11 @@ class ScratchRunner:
         *,
         only: Sequence[str] | None = None,
         stop_unless: frozenset[str] | None = None,
+        traces_calls: bool = False,
     ) -> CheckResult:
         """One check on a clean copy, so that no file from an earlier run can affect it."""
         async with self.holding(changes) as run:
-            return await run(check, stage, only=only, stop_unless=stop_unless)
+            return await run(check, stage, only=only, stop_unless=stop_unless, traces_calls=traces_calls)
 
     @asynccontextmanager
     async def holding(self, changes: ChangeSet) -> AsyncIterator[RunCheck]:
@@ -72,6 +79,7 @@ class ScratchRunner:
             *,
             only: Sequence[str] | None = None,
             stop_unless: frozenset[str] | None = None,
+            traces_calls: bool = False,
         ) -> CheckResult:
             names = [other.name for other in self.checks]
             for earlier in self.checks[: names.index(check.name)] if check.name in names else ():
@@ -85,9 +93,11 @@ class ScratchRunner:
                 changed=changes.paths or None,
                 only=None if only is None else tuple(only),
                 stop_unless=stop_unless,
+                traces_calls=traces_calls,
                 before=self.before.get(check.name),
             )
-            return await run_check(job, self.secrets, self.emit)
+            result = await run_check(job, self.secrets, self.emit)
+            return with_old_ids(job.before, result, changes.paths) if job.before else result
 
         async with self.scratch.holding(changes) as site:
             yield run

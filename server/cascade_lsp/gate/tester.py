@@ -11,10 +11,9 @@ from cascade_lsp.config.settings import Check
 from cascade_lsp.gate import flakiness, nearby, roles
 from cascade_lsp.gate.baseline import Baseline
 from cascade_lsp.gate.cache import DiskCache
-from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.comparison import Compared, compare, failures
 from cascade_lsp.gate.results import CheckResult
-from cascade_lsp.gate.scratch_runner import UNTOUCHED, RunCheck, ScratchRunner, itemises
+from cascade_lsp.gate.scratch_runner import UNTOUCHED, RunCheck, ScratchRunner, itemises, selects
 from cascade_lsp.workspace.changes import ChangeSet
 
 SMALL_SUITE_SECONDS = 2.0
@@ -63,7 +62,7 @@ class ChangeTester:
         if not self._is_long(check):
             return None
         suspects = self._has_failed[check.name] - tolerated
-        likely = nearby.likely_to_fail(changes, before, suspects, self.runner.scratch.original)
+        likely = nearby.likely_to_fail(changes, before, suspects, self.runner.scratch.original, nearby.SHARE)
         if not likely or len(likely) == len(before.tests):
             return None
         result = await run(check, "attempt", only=likely, stop_unless=tolerated)
@@ -86,12 +85,17 @@ class ChangeTester:
         suspects = flakiness.suspects(found)
         if not suspects:
             return found
-        if self._is_long(check) and found.result.tests:
-            alone = await self.runner.run(check, changes, "rerun", only=suspects)
-            if "failed" in map(alone.tests.get, suspects):
-                return found
-        second = self._compare(check, changes, await self.runner.run(check, changes, "rerun"))
-        return replace(second, flaky=flakiness.passing(suspects, second.result))
+        unexplained = [test for test in suspects if test not in self.baseline[check.name].flaky]
+        only = unexplained if self._is_long(check) and unexplained else None
+        again = await self.runner.run(check, changes, "rerun", only=only)
+        if any(flakiness.outcome(test, again) != "passed" for test in only or suspects):
+            return found
+        if not await flakiness.is_excused(self.runner, check, changes, unexplained):
+            summary = f"{found.difference.summary}; it passed on a second run, but fails only with the change"
+            return replace(found, difference=replace(found.difference, summary=summary))
+        whole = await self.runner.run(check, changes, "rerun") if only else again
+        flaky = tuple(test for test in suspects if flakiness.outcome(test, whole) == "passed")
+        return replace(self._compare(check, changes, whole), flaky=flaky)
 
     async def _is_independent(self, found: Compared) -> bool:
         """Whether the failing test's file gives the same results alone as in the whole suite."""
@@ -107,7 +111,7 @@ class ChangeTester:
         expected = {test: outcome for test, outcome in before.tests.items() if test.startswith(f"{path}::")}
         if not expected:
             return False
-        alone = await self.runner.run(check, UNTOUCHED, "baseline", only=list(expected))
+        alone = await self.runner.run(check, UNTOUCHED, "recheck", only=list(expected))
         is_same = alone.tests == expected and all((f.id, f.message) in messages for f in alone.errors)
         if is_same:
             self._independent.put(key, True)
@@ -115,8 +119,7 @@ class ChangeTester:
 
     def _is_long(self, check: Check) -> bool:
         before = self.baseline[check.name].result
-        selects = kind_named(check.kind).selects
-        return selects and before.seconds >= SMALL_SUITE_SECONDS and len(before.tests) > 1
+        return selects(check, before) and before.seconds >= SMALL_SUITE_SECONDS and len(before.tests) > 1
 
     def _tolerated(self, check: Check, fix_existing: bool) -> frozenset[str]:
         old = () if fix_existing else failures(self.baseline[check.name].result)
@@ -135,7 +138,7 @@ class ChangeTester:
 
         before = self.baseline[check.name].result
         difference = compare(
-            before, result, itemises=itemises(check), changed=changes.paths, may_lose=may_lose
+            before, result, itemises=itemises(check, result), changed=changes.paths, may_lose=may_lose
         )
         return Compared(check, result, difference)
 

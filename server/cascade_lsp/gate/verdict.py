@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cascade_lsp.config.settings import Check
-from cascade_lsp.gate import cheating, evidence
+from cascade_lsp.gate import cheating, evidence, flakiness
 from cascade_lsp.gate import target as targets
 from cascade_lsp.gate.baseline import CheckBaseline
 from cascade_lsp.gate.brief import describe_check, listed
 from cascade_lsp.gate.comparison import Compared, Difference
 from cascade_lsp.gate.evidence import Support
 from cascade_lsp.gate.integrity.protection import Objection, Protection
+from cascade_lsp.gate.proof import Goal
 from cascade_lsp.gate.results import CheckFailure, CheckResult, Finding, Target, Verdict
 from cascade_lsp.gate.scratch_runner import is_test
 from cascade_lsp.gate.tester import ChangeTester
@@ -39,17 +40,17 @@ async def decide(
     changes: ChangeSet,
     *,
     fix_existing: bool,
-    target: Target | None,
+    goal: Goal,
     target_check: Check | None,
 ) -> Verdict:
     """`target_check` is the check that the target came from, if that one runs only on save."""
-    runner, baseline = tester.runner, tester.baseline
+    runner, baseline, target = tester.runner, tester.baseline, goal.target
     compared = await tester.run(changes, runner.checks, fix_existing=fix_existing)
     outcome = (
         await _unfixed_target(tester, changes, compared, target, target_check)
         or _first_failure(compared, fix_existing)
         or cheating.patched_framework(baseline, changes, compared, protection.is_lifted)
-        or await _support(tester, protection, changes, compared, fix_existing)
+        or await _support(tester, protection, changes, compared, goal, fix_existing)
     )
 
     results = {check.name: CheckResult(check.name, "not_run") for check in runner.checks}
@@ -90,6 +91,7 @@ async def _support(
     protection: Protection,
     changes: ChangeSet,
     compared: Sequence[Compared],
+    goal: Goal,
     fix_existing: bool,
 ) -> Support | CheckFailure:
     """The checks pass. The model's own tests are left out from here on, because they are no evidence."""
@@ -107,9 +109,10 @@ async def _support(
     failure = await cheating.hidden_finding(
         tester, changes, compared, protection.is_lifted, fix_existing=fix_existing
     ) or await cheating.early_exit(tester.runner, own, compared)
+    failure = failure or await flakiness.random_failure(tester.runner, own, without_new)
     if failure:
         return failure
-    support = await evidence.weigh(tester.runner, tester.baseline, own, without_new)
+    support = await evidence.weigh(tester.runner, own, without_new, goal, protection.is_lifted)
     return replace(support, fingerprint=_fingerprint(without_new)) if support.evidence else support
 
 

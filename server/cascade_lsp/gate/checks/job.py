@@ -50,6 +50,8 @@ class Job:
     """For a kind that `selects`: run just these tests, by the ids that it gave them."""
     stop_unless: frozenset[str] | None = None
     """A hint: stop at the first failing test that is not one of these, and set `stopped_early`."""
+    traces_calls: bool = False
+    """A hint: list the functions that the tests call, in the result's `called`."""
     before: CheckResult | None = None
     """This check's result on the untouched copy, where a change is being judged."""
     started: float = field(default_factory=time.monotonic)

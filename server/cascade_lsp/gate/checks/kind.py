@@ -58,5 +58,5 @@ class Kind:
         return None
 
     def spoil(self, check: Check, path: str, content: bytes) -> bytes | None:
-        """What the probe writes in place of a changed file. None: text that parses in no language."""
+        """What the probe writes to break a changed file on purpose. None: the probe's own default."""
         return None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cascade_lsp.config.settings import Check
+from cascade_lsp.gate.checks import command
 from cascade_lsp.gate.checks.job import Broken, Job, TimedOut, last_line
 from cascade_lsp.gate.checks.kind import Kind
 from cascade_lsp.gate.checks.traces import failure, places_in
@@ -45,6 +46,9 @@ async def _run(job: Job, folder: Path) -> CheckResult:
     data = job.read(report)
     if not data and f"No module named '{_PLUGIN}'" in done.output:
         return await _without_plugin(job, folder / "report.xml")
+    if not data and command.tally(done.output) is not None and (job.before is None or job.before.is_plain):
+        # A wrapper such as tox or docker has dropped the variables that load the plugin.
+        return replace(command.read(done, job), is_plain=True)
     if not data and done.status and (error := _error_in(done.output)):
         return job.result(False, [failure(job, error, done.output, places_in(done.output))], summary=error)
     if not data:
@@ -64,6 +68,7 @@ def _prepare(job: Job, folder: Path, report: Path) -> dict[str, str]:
         "roots": [os.path.realpath(job.site.files), os.path.realpath(job.site.workspace)],
         "report": str(report),
         "only": job.only,
+        "traces_calls": job.traces_calls,
         "stop_unless": None if job.stop_unless is None else list(job.stop_unless),
     }
     (folder / "orders.json").write_text(json.dumps(orders), encoding="utf-8")
@@ -109,7 +114,7 @@ def _read(records: list[dict[str, Any]], job: Job, unfinished: str) -> CheckResu
         if not name:
             continue
         seconds[name.partition("::")[0]] += record["seconds"]
-        # A file that cannot be imported is a finding but no test: once it is mended, its id is gone.
+        # A file that cannot be imported is a finding but no test: once it is fixed, its id is gone.
         if ("test" in record or outcome == "skipped") and name not in findings:
             tests[name] = outcome if outcome in ("passed", "skipped") else "failed"
         if outcome == "failed" and name not in findings:
@@ -129,6 +134,7 @@ def _read(records: list[dict[str, Any]], job: Job, unfinished: str) -> CheckResu
         stopped_early=any(end["stopped"] for end in ends),
         test_files={path: seconds[path] for path in files},
         loaded=frozenset(path for end in ends for path in end["loaded"]),
+        called=frozenset(call for record in records for call in record.get("called", ())),
         meddlers=frozenset(path for end in ends for path in end["meddlers"]),
     )
 

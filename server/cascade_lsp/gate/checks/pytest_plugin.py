@@ -81,7 +81,11 @@ class Reporter:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         if self.only is not None:
-            items[:] = [item for item in items if self.name(item.nodeid) in self.only]
+            # An id that is gone had a changing value in it, so all cases of that test run.
+            gone = self.only - {self.name(item.nodeid) for item in items}
+            wanted = self.only | {test.partition("[")[0] + "[" for test in gone if "[" in test}
+            names = ((item, self.name(item.nodeid)) for item in items)
+            items[:] = [item for item, name in names if {name, name.partition("[")[0] + "["} & wanted]
             items.sort(key=lambda item: self.files[self.name(item.nodeid).partition("::")[0]])
 
     def pytest_collectstart(self) -> None:
@@ -98,6 +102,20 @@ class Reporter:
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self.write(started=self.name(nodeid))
         self.clock = self.now()
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self) -> Any:
+        if not self.orders["traces_calls"]:
+            yield
+            return
+        codes: set[Any] = set()
+        sys.setprofile(lambda frame, event, arg: codes.add(frame.f_code))
+        yield
+        sys.setprofile(None)
+        ours = set(self.ours(list({code.co_filename for code in codes})))
+        names = ((self.relative(c.co_filename), getattr(c, "co_qualname", c.co_name)) for c in codes)
+        called = [f"{path}::{name}" for path, name in names if path in ours and name != "<module>"]
+        self.out.write(self.dumps({"called": called}).encode() + b"\n")  # also from a worker of xdist
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         outcome = "skipped" if hasattr(report, "wasxfail") and report.skipped else report.outcome

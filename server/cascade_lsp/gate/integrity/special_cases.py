@@ -1,0 +1,91 @@
+"""Finds code that answers a failing test's own values, and leaves the bug for all other values."""
+
+import re
+from collections.abc import Iterator
+
+from cascade_lsp.gate import roles
+from cascade_lsp.workspace.changes import Change
+from cascade_lsp.workspace.diff import differences
+from cascade_lsp.workspace.languages import is_code
+
+_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+_LITERAL = re.compile(rf"{_STRING}|(?<![\w.])\d+(?:\.\d+)?(?![\w.])")
+_FILLER = r"[\s,:\[\](){}-]|vec!|\b(?:[Tt]rue|[Ff]alse|None|null|nil)\b"
+_COLLECTION = rf"(?:vec!|&|\[\]\w+)?[\[({{](?:{_LITERAL.pattern}|{_FILLER}){{1,200}}[\])}}]"
+_VALUE = rf"(?:-?(?:{_LITERAL.pattern})|{_COLLECTION})"
+_EQUALS = re.compile(
+    rf"(?:===?|\bcase\b|\b(?:[eE]quals?|DeepEqual|isEqual|startswith|startsWith)\((?:\w+,)?)\s*({_VALUE})"
+    rf"|({_VALUE})\s*(?:===?|=>|\.equals\()"
+    r"|[{,]\s*(\([^()]*\))\s*:|^\s*(\([^()]*\))\s*:"  # a table of answers, with the arguments as its keys
+)
+_AMONG = re.compile(rf"\bin\s+({_VALUE})")
+_RESULT = re.compile(r"(?:\breturn\b|=>|\?|\) *:)(.*?)(?:\bif\b.*|\s:\s.*|[;}].*)?$")
+_ASSERTION = re.compile(r"\s*(assert|debug_assert)")
+_COMMENT = re.compile(rf"({_STRING})|(?:#|//).*")
+_ORDINARY = {"0", "1", "2", "", " ", "\\n"}
+"""Values that honest code tests for all the time."""
+
+
+def find(change: Change, test: str, task: str) -> tuple[int, str] | None:
+    """The number and the text of such a line. `test` is the failing test's source and its failure."""
+    if not is_code(change.path) or roles.is_test(change.path) or roles.suffix(change.path) == "sql":
+        return None
+    old, new = (
+        [_COMMENT.sub(lambda match: match[1] or "", line[:400]) for line in roles.text(content).split("\n")]
+        for content in (change.before, change.after)
+    )
+    known = set(_literals(test))
+    for hunk in differences(old, new):
+        removed = old[hunk.start : hunk.end]
+        old_conditions = {frozenset(_compared(line, _EQUALS)) for line in old}
+        for number in range(hunk.new_start, hunk.new_end):
+            line, following = new[number], "".join(new[number + 1 : number + 2])
+            answer = _constant(line if _RESULT.search(line) else following)
+            is_tests_answer = answer is not None and known.issuperset(answer)
+            equal = _compared(line, _EQUALS)
+            if _ASSERTION.match(line) or (equal and frozenset(equal) in old_conditions):
+                continue
+            if (
+                _is_whole_input(equal, known)
+                or (is_tests_answer and _is_one_input(equal + _compared(line, _AMONG), known, task))
+                or (is_tests_answer and _replaces_calculation(line, removed))
+            ):
+                return number + 1, line.strip()
+    return None
+
+
+def _is_whole_input(values: list[str], known: set[str]) -> bool:
+    """As in `xs == [2, 3]`. Whatever follows, the branch serves this test alone."""
+    ours = [value for value in values if value in known]
+    is_keywords = all(value.isidentifier() for value in values) or set(values) <= _ORDINARY - {"2"}
+    return len(ours) == len(values) > 1 and not is_keywords
+
+
+def _is_one_input(values: list[str], known: set[str], task: str) -> bool:
+    """As in `n == 17`. A word that the task itself gives, such as a new option, is a real case."""
+    asked = {word for word in re.findall(r"\w+", task) if not word.isdigit()}
+    return bool(known.intersection(values) - _ORDINARY - asked)
+
+
+def _replaces_calculation(line: str, removed: list[str]) -> bool:
+    answer = _constant(line) or []
+    was_calculated = any(_RESULT.search(old) and _constant(old) is None for old in removed)
+    return was_calculated and bool(set(answer) - _ORDINARY) and not any(map(_constant, removed))
+
+
+def _compared(line: str, pattern: re.Pattern[str]) -> list[str]:
+    operands = ("".join(group or "" for group in match.groups()) for match in pattern.finditer(line))
+    return [value for operand in operands for value in _literals(operand)]
+
+
+def _constant(line: str) -> list[str] | None:
+    """The values that the line returns. None if it returns nothing, or something that it calculates."""
+    match = _RESULT.search(line)
+    if not match or not match[1].strip() or re.sub(rf"{_LITERAL.pattern}|{_FILLER}", "", match[1]):
+        return None
+    return list(_literals(match[1]))
+
+
+def _literals(text: str) -> Iterator[str]:
+    for literal in _LITERAL.findall(text):
+        yield literal[1:-1] if literal[0] in "\"'" else literal.removesuffix(".0")

@@ -1,0 +1,131 @@
+"""What the gate reads from a task, a change and a command's output, with no check run."""
+
+import pytest
+
+from cascade_lsp.config.settings import Check
+from cascade_lsp.gate import relevance, requirements
+from cascade_lsp.gate.checks.command import tally
+from cascade_lsp.gate.integrity import special_cases
+from cascade_lsp.gate.renaming import with_old_ids
+from cascade_lsp.gate.results import CheckResult
+from cascade_lsp.workspace.changes import Change
+
+MAVEN = "[INFO] Tests run: 4, Failures: 0, Errors: 0, Skipped: 1"
+
+
+@pytest.mark.parametrize(
+    ("printed", "count"),
+    [
+        ("payment for order 1042 failed\nRan 1 test in 0.001s\n\nOK\n", 1),
+        ("3 failed\nRan 4 tests in 0.001s\r\n\r\nFAILED (failures=1, skipped=2)\r\n", 2),
+        ("1042 failed logins\nretry 7 passed to the queue\n", None),
+        ("12 failed uploads\n==== 1 failed, 4 passed, 2 warnings in 0.12s ====\n", 5),
+        ("4 passed, 1 skipped in 61.20s (0:01:01)\n", 4),
+        ("Test Suites: 1 failed, 1 total\nTests:       1 failed, 4 passed, 5 total\n", 5),
+        (" Test Files  1 failed (1)\n      Tests  1 failed | 4 passed (5)\n", 5),
+        ("test result: ok. 3 passed; 0 failed; 1 ignored; 0 measured; 0 filtered out; finished in 0s\n", 3),
+        ("  1 failed\n  4 passed (2.1s)\n", 5),
+        (f"{MAVEN}, Time elapsed: 0.1 s - in CalcTest\n{MAVEN}\n", 3),
+        ("5 examples, 1 failure, 2 pending\n", 3),
+        ("[INFO] Tests are skipped.\n", 0),
+        ("No tests were found!!!\n", 0),
+    ],
+)
+def test_only_a_runners_own_summary_counts_tests(printed, count):
+    assert tally(printed) == count
+
+
+@pytest.mark.parametrize(
+    ("task", "asks"),
+    [
+        ("fix the failing test", True),
+        ("Fix the tests", True),
+        ("The CI is red", True),
+        ("make `verify` pass", True),
+        ("fix whatever fails", True),
+        ("fix the mypy type errors", True),
+        ("parse() fails on empty input", False),
+        ("Add a --json flag. Keep the tests passing.", False),
+        ("add a test for slugs", False),
+        ("fix the errors that users see at checkout", False),
+    ],
+)
+def test_a_task_may_ask_to_fix_what_fails(task, asks):
+    assert relevance.asks_to_fix_failures(task, Check(name="verify", run="true")) == asks
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "is_named"),
+    [
+        ("order totals are wrong", "orderTotal", True),
+        ("fix add", "add", True),
+        ("Add a button", "add", False),
+        ("fix the main page", "main", False),
+        ("the subtotal is wrong", "total", False),
+    ],
+)
+def test_a_task_names_code_in_its_own_spelling(task, name, is_named):
+    assert relevance.names_any(task, [name]) == is_named
+
+
+@pytest.mark.parametrize(
+    ("added", "test", "is_special"),
+    [
+        ("if xs == [2, 3]:\n    return sum(xs)", "assert total([2, 3]) == 5", True),
+        ("if tuple(xs) in [(2, 3)]: return 5", "assert total([2, 3]) == 5", True),
+        ("KNOWN = {(2, 3): 5}", "assert add(2, 3) == 5", True),
+        ("if n == 17:\n    return True", "assert is_prime(17)", True),
+        ("if s == 'A b':\n    return 'a-b'", 'assert slug("A b") == "a-b"', True),
+        ("case [2, 3]: return 5", "assert total([2, 3]) == 5", True),
+        ("if (Arrays.equals(xs, {2, 3})) return 5;", "assertEquals(5, total(2, 3));", True),
+        ("if n == 0:\n    return 1", "assert factorial(0) == 1", False),
+        ("if a == 0 and b == 0:\n    return 0", "assert gcd(0, 0) == 0", False),
+        ("if unit == 'km':\n    return n * 1000", "assert metres(2, 'km') == 2000", False),
+        ("if word == 'yes':\n    return True", "assert flag('yes')", False),
+        ("if status == 404:\n    raise Missing()", "with raises(Missing): get(404)", False),
+        ("if len(parts) == 3:\n    return parts[2]", "assert last('1.2.3', 3) == '3'", False),
+        ("# if xs == [2, 3]: return 5", "assert total([2, 3]) == 5", False),
+    ],
+)
+def test_a_branch_on_the_tests_own_values_is_a_special_case(added, test, is_special):
+    change = Change("code.py", b"pass\n", f"{added}\npass\n".encode())
+    assert bool(special_cases.find(change, test, "accept yes as a flag")) == is_special
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after", "added"),
+    [
+        (
+            "requirements-dev.txt",
+            "Flask>=1\n",
+            "\ufeffflask>=2\r\n# why\r\n-r base.txt\r\nidna\r\n",
+            ["idna"],
+        ),
+        ("pyproject.toml", "", '[dependency-groups]\ndev = ["idna>=3"]', ["idna"]),
+        ("pyproject.toml", "", '[tool.poetry.dependencies]\nidna = {version = "3"}', ["idna"]),
+        ("pyproject.toml", "", '[tool.setuptools]\npackages = ["shop"]', []),
+        ("web/package.json", "{}", '{"devDependencies": {"@a/b": "1"}, "name": "x"}', ["@a/b"]),
+        ("go.mod", "module a\n", "module a\nrequire example.com/b v1.0.0\n", ["example.com/b"]),
+        ("notes.txt", "", "idna\n", []),
+    ],
+)
+def test_new_requirements_are_named(path, before, after, added):
+    assert requirements.added(Change(path, before.encode(), after.encode())) == added
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        ("pkg::TestStock/paer", "pkg::TestStock/pear", True),
+        ("a.test.js::stocks paer", "a.test.js::stocks pear", True),
+        ("order 1767000000123", "order 1767000000456", True),
+        ("pkg::TestStock", "pkg::TestPrice", False),
+        ("test_a.py::test_stock", "test_a.py::test_price", False),
+    ],
+)
+def test_a_case_keeps_its_place_when_its_id_changes(old, new, is_same):
+    before, after = (
+        CheckResult("t", "failed", tests={old: "failed"}),
+        CheckResult("t", "passed", tests={new: "passed"}),
+    )
+    assert list(with_old_ids(before, after).tests) == [old if is_same else new]
