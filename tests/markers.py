@@ -19,19 +19,21 @@ OUTSIDE_PROGRAMS = {
     *("go", "cargo", "rustc", "node", "npm", "npx", "pnpm", "yarn", "tsc", "eslint", "java", "mvn", "gradle"),
     *("make", "cc", "gcc", "clang", "dbt", "chromium", "google-chrome", "docker", "nvim", "ollama"),
 }
-WHOLE_RUNS = {"Engine", "Gate", "Editor", "CASCADE", "PYTEST", "check_site"}
+WHOLE_RUNS = {"Engine", "Gate", "Editor", "CASCADE", "PYTEST", "check_site", "cascade_lsp.cli"}
 """Code that names one of these starts Cascade or a real check, which takes a second or more."""
 
 POSIX_NAMES = {
     "a pseudo-terminal": {"pty", "openpty"},
-    "POSIX signals": {"SIGKILL", "SIGINT", "SIGTERM", "SIGHUP", "SIGSTOP", "killpg", "fork"},
+    "POSIX signals": {"SIGKILL", "SIGINT", "SIGTERM", "SIGHUP", "SIGSTOP", "killpg", "fork", "terminate"},
     "POSIX file modes": {"chmod", "umask", "geteuid", "getuid", "st_mode"},
     "POSIX files and limits": {"mkfifo", "AF_UNIX", "resource", "fcntl"},
 }
 POSIX_SHELL = re.compile(
-    r"/bin/|/dev/null|\.sh\b|^(true|false|sh)$|(^|[;&|] )(sh|cat|sleep|touch|rm|ln|ls|mv|printf|test|grep) "
+    r"/bin/|/dev/null|\.sh\b|^(true|false|sh|env|printf)$"
+    r"|(^|[;&|] )(sh|cat|sleep|touch|rm|ln|ls|mv|printf|test|grep) "
     r"|^echo .*[;$']|; exit \d"
 )
+LINUX_ONLY = re.compile(r"/proc/|\bsetsid ")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -49,25 +51,33 @@ _HAS_WHOLE_RUN = pytest.StashKey[bool]()
 
 def _mark(item, file):
     fixtures = [definitions[-1].func for definitions in item._fixtureinfo.name2fixturedefs.values()]
-    own = [code for code in fixtures if code.__module__ != "tests.conftest" and code.__module__ != __name__]
+    own = [code for code in fixtures if code.__module__ not in ("tests.conftest", __name__)]
     words = set().union(*map(words_of, (item.function, *own)))
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    needed = posix_need(words | {value for value in parameters if isinstance(value, str)})
-    if needed and sys.platform == "win32" and not item.get_closest_marker("windows"):
+    if needed := _missing_here(item, words | _strings_in(tuple(parameters))):
         item.add_marker(pytest.mark.skip(reason=f"needs {needed}"))
-    if item.get_closest_marker("windows") and sys.platform != "win32":
-        item.add_marker(pytest.mark.skip(reason="needs Windows"))
-    if (
-        OUTSIDE_FIXTURES.intersection(item.fixturenames)
-        or "scripts.tools" in words
-        or "e2e" in item.path.parts[-2:]
-    ):
+    if _uses_outside_tool(item, words) or item.path.parent.name == "e2e":
         item.add_marker("slow")
     elif WHOLE_RUNS & words and not item.get_closest_marker("slow"):
         # The first in each file stays quick, so that every part of Cascade is still run from end to end.
         if file.get(_HAS_WHOLE_RUN, False):
             item.add_marker("slow")
         file[_HAS_WHOLE_RUN] = True
+
+
+def _uses_outside_tool(item, words):
+    if OUTSIDE_FIXTURES.intersection(item.fixturenames) or tools.__name__ in words:
+        return True
+    # Many tests only parse a command. One that takes `isolation` runs it.
+    return "isolation" in item.fixturenames and any(w.partition(" ")[0] in OUTSIDE_PROGRAMS for w in words)
+
+
+def _missing_here(item, words):
+    if item.get_closest_marker("windows"):
+        return None if sys.platform == "win32" else "Windows"
+    if sys.platform != "linux" and any(map(LINUX_ONLY.search, words)):
+        return "Linux's /proc or setsid"
+    return posix_need(words) if sys.platform == "win32" else None
 
 
 def posix_need(words):
@@ -101,8 +111,14 @@ def words_of(function):
     return frozenset(words)
 
 
+def _strings_in(value):
+    if isinstance(value, tuple | list):
+        return set().union(*map(_strings_in, value))
+    return {value} if isinstance(value, str) else set()
+
+
 def _contents(code):
-    names, strings = set(code.co_names), {value for value in code.co_consts if isinstance(value, str)}
+    names, strings = set(code.co_names), _strings_in(code.co_consts)
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             more_names, more_strings = _contents(inner)
