@@ -27,7 +27,7 @@ MENDED = Calls(
     Call("write_file", path="new/er/file.txt", content="new\n" * 3000),
     Call("delete_file", path="old/only.txt"),
 )
-ANOTHER = Call("write_file", path="a.txt", content="mended another way\n")
+ANOTHER = Call("edit_file", path="a.txt", old="broken", new="mended another way")
 
 
 def parts_project(root, isolation="copy", before_check=""):
