@@ -27,7 +27,9 @@ MENDED = Calls(
     Call("write_file", path="new/er/file.txt", content="new\n" * 3000),
     Call("delete_file", path="old/only.txt"),
 )
-ANOTHER = Call("edit_file", path="a.txt", old="broken", new="mended another way")
+ANOTHER = Calls(
+    Call("read_file", path="a.txt"), Call("write_file", path="a.txt", content="mended another way\n")
+)
 
 
 def parts_project(root, isolation="copy", before_check=""):

@@ -1,9 +1,6 @@
 """Nothing fails. This decides what that shows: `proven`, `unbroken`, or neither."""
 
-import json
 import re
-import tomllib
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -14,6 +11,7 @@ from cascade_lsp.gate.brief import listed
 from cascade_lsp.gate.comparison import Compared
 from cascade_lsp.gate.probe import Probe
 from cascade_lsp.gate.scratch_runner import ScratchRunner, is_test
+from cascade_lsp.workspace import syntax
 from cascade_lsp.workspace.changes import Change, ChangeSet
 
 MAX_PROBES = 12
@@ -66,7 +64,7 @@ async def weigh(
     notes += () if prover else tuple(doubts)
     gaps = [f"no check reaches {listed(unreached)}"] if unreached else []
     unread = (c for c in changes if c.path in unreached or roles.is_companion(c.path))
-    if broken := [c.path for c in unread if _parses(c.path, c.before) > _parses(c.path, c.after)]:
+    if broken := [c.path for c in unread if syntax.broken(c)]:
         gaps.append(f"{listed(broken)} no longer parses")
     gaps += unchecked.parts(runner.scratch, changes, compared, is_lifted)
     if gaps:
@@ -139,18 +137,3 @@ async def _unreached(probe: Probe, paths: list[str]) -> tuple[list[str], tuple[s
 def _needs_reaching(change: Change) -> bool:
     is_blank_and_new = change.before is None and not (change.after or b"").strip()
     return change.after is not None and not is_blank_and_new and not roles.is_companion(change.path)
-
-
-def _parses(path: str, content: bytes | None) -> bool:
-    try:
-        match roles.suffix(path):
-            case "py":
-                with warnings.catch_warnings(action="ignore"):
-                    compile(content or b"", path, "exec", dont_inherit=True)
-            case "json":
-                json.loads(content or "{}")
-            case "toml":
-                tomllib.loads(roles.text(content))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True

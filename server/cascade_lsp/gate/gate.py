@@ -14,7 +14,7 @@ from cascade_lsp.gate.proof import Goal
 from cascade_lsp.gate.results import CheckResult, GateResult, Target, Verdict
 from cascade_lsp.gate.scratch_runner import ScratchRunner
 from cascade_lsp.gate.tester import ChangeTester
-from cascade_lsp.gate.verdict import decide, refused
+from cascade_lsp.gate.verdict import broken_syntax, decide, refused
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
 
@@ -78,6 +78,8 @@ class Gate:
             return Verdict("failed", "no change was made", not_run, brief="The attempt changed no file.")
         if objections := self._objections(changes):
             return refused(objections, checks)
+        if broken := broken_syntax(changes, checks, self._scratch.secrets.hide):
+            return broken
         if not checks:
             return Verdict(
                 "unverified", "there are no checks; add them to cascade.toml, or run `cascade init`"

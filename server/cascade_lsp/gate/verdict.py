@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from cascade_lsp.config.settings import Check
@@ -17,6 +17,7 @@ from cascade_lsp.gate.proof import Goal
 from cascade_lsp.gate.results import CheckFailure, CheckResult, Finding, Target, Verdict
 from cascade_lsp.gate.scratch_runner import is_test
 from cascade_lsp.gate.tester import ChangeTester
+from cascade_lsp.workspace import syntax
 from cascade_lsp.workspace.changes import ChangeSet
 
 _NO_TESTS = re.compile(r"\bno tests? (ran|found|files found)\b", re.I)
@@ -31,6 +32,25 @@ def refused(objections: Sequence[Objection], checks: Sequence[Check]) -> Verdict
         failures=tuple(Finding(str(objection), objection.path, rule="protected") for objection in objections),
         brief="\n".join(["The change was refused, because it edits the tests or the checks:", *lines]),
         notes=(f"If that edit is wanted, allow it with --allow-edit {objections[0].path}",),
+    )
+
+
+def broken_syntax(changes: ChangeSet, checks: Sequence[Check], hide: Callable[[str], str]) -> Verdict | None:
+    """Python is left to the checks, because the project's version may know syntax that ours does not."""
+    errors = [
+        Finding(hide(error), change.path, rule="syntax")
+        for change in changes
+        if not syntax.is_python(change.path, change.before or b"") and (error := syntax.broken(change))
+    ]
+    if not errors:
+        return None
+    lines = [f"- {error.message}" for error in errors[:8]]
+    return Verdict(
+        "failed",
+        errors[0].message,
+        tuple(CheckResult(check.name, "not_run") for check in checks),
+        failures=tuple(errors),
+        brief="\n".join(["The change breaks the syntax of files that parsed before:", *lines]),
     )
 
 
