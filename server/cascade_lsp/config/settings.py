@@ -85,6 +85,7 @@ class Check(Table):
     network: bool = Field(default=False, description="It may reach hosts and services that it did not start.")
     compare: bool = Field(default=False, description="Passing attempts must agree on its output.")
     report: str | None = Field(default=None, description="The file that a junit or sarif check writes.")
+    coverage: str | None = Field(default=None, description="The LCOV or Cobertura file that it writes.")
     options: dict[str, Any] = Field(default_factory=dict, description="Settings for this kind of check.")
 
 

@@ -41,6 +41,16 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Lines:
+    """The lines of code in one file, from 1, by whether a check ran them."""
+
+    ran: frozenset[int]
+    missed: frozenset[int]
+    unsure: frozenset[int] = frozenset()
+    """Not seen to run, but the tests started a process or a loader that could not be watched."""
+
+
+@dataclass(frozen=True)
 class CheckResult:
     name: str
     status: CheckStatus
@@ -68,6 +78,10 @@ class CheckResult:
     """The seconds spent on each file of tests, where test ids are `path::name`."""
     loaded: frozenset[str] = frozenset()
     """Files that the tests are known to have executed, which spares the probe."""
+    lines: Mapping[str, Lines] = field(default_factory=dict)
+    """With `job.collect_lines`: for the changed files. A path that is absent is unknown, not unreached."""
+    lines_problem: str = ""
+    """Why lines are unknown, where the user can fix that: a coverage file that is missing or bad."""
     meddlers: frozenset[str] = frozenset()
     """Files whose code was found inside the test framework when the tests ended."""
     called: frozenset[str] = frozenset()

@@ -65,7 +65,7 @@ async def check_site(
 
 async def run_check(job: Job, secrets: Secrets, emit: Emit = ignore) -> CheckResult:
     check = job.check
-    if "{tmp}" in (check.report or ""):  # a report that leaves no file in the workspace
+    if "{tmp}" in f"{check.report} {check.coverage}":  # a report that leaves no file in the workspace
         folder = json.dumps(job.site.tmp.as_posix())[1:-1]
         check = Check.model_validate_json(check.model_dump_json().replace("{tmp}", folder))
     job = replace(job, check=check, command=check.run or kind_named(check.kind).default_run or ())
@@ -85,6 +85,10 @@ async def _outcome(job: Job) -> CheckResult:
     try:
         if not job.folder.is_dir():
             raise CannotRun(f"there is no folder {job.check.cwd}")
+        if job.collect_lines:
+            from cascade_lsp.gate.checks.lines.collecting import run_collecting
+
+            return await run_collecting(kind_named(job.check.kind), job)
         return await kind_named(job.check.kind).run(job)
     except CannotRun as reason:
         return CheckResult(name, "skipped", str(reason), output=job.output)

@@ -1,6 +1,7 @@
 import pytest
 
 from scripts import tools
+from tests.gate.checks.collecting import collect, expected, unreached
 from tests.gate.checks.running import WIDE, check, place_of, places
 from tests.projects import write
 
@@ -70,3 +71,26 @@ async def test_a_package_that_exits_before_its_tests_is_no_pass(root):
 async def test_a_broken_module_fails_and_an_empty_selection_checks_nothing(root):
     assert (await check(root, "go", MODULE, run="go test -run Nothing ./...")).idle
     assert (await check(root, "go", {"go.mod": "modul x\n"})).status == "failed"
+
+
+SIGN = """package sum
+
+func Sign(a int) int {
+	// A comment.
+	if a < 0 { // ran
+		return -1 // missed
+	}
+	return 1 // ran
+}
+
+func Zero() int { return 0 } // missed
+"""
+
+
+async def test_lines_come_from_the_tests_of_any_package(root):
+    test = 'package use\nimport ("testing"; "example.test/calc/sum")\n'
+    test += "func TestIt(t *testing.T) { sum.Sign(1) }\n"
+    files = {"go.mod": MODULE["go.mod"], "sum/sign.go": SIGN, "use/use_test.go": test}
+    result = await collect(root, "go", files, ("sum/sign.go",))
+    assert (result.status, result.lines) == ("passed", {"sum/sign.go": expected(SIGN)}), result.output
+    assert unreached(result, "sum/sign.go", SIGN) == ["Zero"]

@@ -3,9 +3,11 @@
 import json
 import posixpath
 import re
+import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from cascade_lsp.config.settings import Check
 from cascade_lsp.gate.checks.columns import Columns, utf8
@@ -19,6 +21,7 @@ _MESSAGE = re.compile(r"^(?:vet: )?(\S.*?\.go|go\.mod):(\d{1,9})(?::(\d{1,9}))?:
 _LOGGED = re.compile(r"^ +(\S.*?\.go):(\d{1,9}): ?(.*(?:\n {8}.*)*)", re.M)
 _PANIC = re.compile(r"^(panic|fatal error): .*", re.M)
 _FRAME = re.compile(r"^\t(\S.*\.go):(\d{1,9})\b", re.M)
+_ALLOCATES = re.compile(r"\balloc(s|at)", re.I)
 _OUTCOMES: dict[str, TestOutcome] = {"run": "failed", "pass": "passed", "fail": "failed", "skip": "skipped"}
 
 
@@ -26,31 +29,55 @@ class Go(Kind):
     default_run = "go test ./..."
 
     async def run(self, job: Job) -> CheckResult:
-        # -count=1: go's cache of results does not see what a test's child processes read.
-        line, calls = _GO_TEST.subn(r"\g<0> -json -fullpath -count=1", as_line(job.command))
-        done = await job.run(command=with_errors_in_order(line))
-        if done.overflowed:
-            raise Broken("it printed more than can be read")
-        outcomes, printed = _events(done.stdout)
-        tests = {name: outcome for name, outcome in outcomes.items() if "::" in name}
-        findings = list(dict.fromkeys(_messages(printed[""], job)))
-        failed = [name for name, outcome in outcomes.items() if outcome == "failed"]
-        for name in failed:
-            inner = f"{name}/" if name in tests else f"{name}::"
-            is_explained = any(other.startswith(inner) for other in failed)
-            if not is_explained and "[build failed]" not in printed[name]:
-                # A subtest's panic is printed under the test at its top.
-                top = re.sub(r"(::[^/]*)/.*", r"\1", name)
-                panic = printed[top] if top != name and _PANIC.search(printed[top]) else ""
-                findings.append(_failure(name, printed[name] + panic, job))
-        if done.status and not findings:
-            raise Broken(f"exit status {done.status}: {last_line(printed[''])}")
-        if not findings and ((calls and not tests) or "matched no packages" in printed[""]):
-            return job.nothing_checked("there are no tests" if calls else "no package matches")
-        return job.result(not findings, findings, tests=tests)
+        line = as_line(job.command)
+        if not job.collect_lines or job.check.coverage or not _GO_TEST.search(line) or " -cover" in line:
+            return await _run(job)
+        from cascade_lsp.gate.checks.lines.go import GoProfiles
+
+        profiles = GoProfiles(job)
+        if not profiles.names:
+            return await _run(job)
+        with suppress(Broken):
+            result = await _run(job, profiles.flags)
+            # Counters can move a compiler's messages, and change what a function allocates.
+            if result.status != "failed" or (
+                result.failed_tests and not _ALLOCATES.search(repr(result.errors))
+            ):
+                tested = {test.partition("::")[0] for test in result.tests}
+                crashed = any(_PANIC.match(found.message) or not found.id for found in result.errors)
+                return replace(result, lines=profiles.read(tested, crashed=crashed))
+        job.ran.clear()
+        return await _run(replace(job, started=time.monotonic()))
 
     def is_test(self, check: Check) -> bool:
         return "test" in as_line(check.run or "test")
+
+
+async def _run(job: Job, more_flags: Callable[[], str] = str) -> CheckResult:
+    # -count=1: go's cache of results does not see what a test's child processes read.
+    line, calls = _GO_TEST.subn(
+        lambda call: f"{call[0]} -json -fullpath -count=1 {more_flags()}".rstrip(), as_line(job.command)
+    )
+    done = await job.run(command=with_errors_in_order(line))
+    if done.overflowed:
+        raise Broken("it printed more than can be read")
+    outcomes, printed = _events(done.stdout)
+    tests = {name: outcome for name, outcome in outcomes.items() if "::" in name}
+    findings = list(dict.fromkeys(_messages(printed[""], job)))
+    failed = [name for name, outcome in outcomes.items() if outcome == "failed"]
+    for name in failed:
+        inner = f"{name}/" if name in tests else f"{name}::"
+        is_explained = any(other.startswith(inner) for other in failed)
+        if not is_explained and "[build failed]" not in printed[name]:
+            # A subtest's panic is printed under the test at its top.
+            top = re.sub(r"(::[^/]*)/.*", r"\1", name)
+            panic = printed[top] if top != name and _PANIC.search(printed[top]) else ""
+            findings.append(_failure(name, printed[name] + panic, job))
+    if done.status and not findings:
+        raise Broken(f"exit status {done.status}: {last_line(printed[''])}")
+    if not findings and ((calls and not tests) or "matched no packages" in printed[""]):
+        return job.nothing_checked("there are no tests" if calls else "no package matches")
+    return job.result(not findings, findings, tests=tests)
 
 
 def _events(output: str) -> tuple[dict[str, TestOutcome], dict[str, str]]:

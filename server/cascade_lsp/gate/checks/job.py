@@ -52,6 +52,8 @@ class Job:
     """A hint: stop at the first failing test that is not one of these, and set `stopped_early`."""
     traces_calls: bool = False
     """A hint: list the functions that the tests call, in the result's `called`."""
+    collect_lines: bool = False
+    """Find out which lines of the `changed` files run, for the result's `lines`."""
     before: CheckResult | None = None
     """This check's result on the untouched copy, where a change is being judged."""
     started: float = field(default_factory=time.monotonic)

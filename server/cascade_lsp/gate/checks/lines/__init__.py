@@ -1,0 +1,1 @@
+"""Finds out which lines of the changed files a check ran."""

@@ -1,0 +1,1 @@
+"""Reads the structure of source code: its functions, and the lines of its statements."""
