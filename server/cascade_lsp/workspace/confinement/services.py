@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 
 _INTERNET, _DNS = "the internet or another machine", "53"
+# Databases and queues. A check needs them whether or not the user has started them yet.
+_USUAL_PORTS = (1433, 3306, 5432, 5672, 6379, 9092, 9200, 11211, 27017)
 # The C library tries these on its own, and does without them.
 _SYSTEM_SOCKET = re.compile(r"/(nscd|systemd|dbus|sss|avahi-daemon|\.X11-unix)/|/(log|bus)$")
 _NO_CONNECTION = re.compile(
@@ -39,4 +41,4 @@ def guessed(output: str) -> tuple[str, ...]:
 def _is_served(port: int) -> bool:
     from cascade_lsp.workspace.confinement.launcher.sockets import listeners
 
-    return bool(listeners(port))
+    return port in _USUAL_PORTS or bool(listeners(port))
