@@ -2,8 +2,10 @@
 
 import pytest
 
+from cascade_lsp.workspace.confinement import mechanism
 from tests.gate.judging import judge
-from tests.gate.samples import CALC, FIX, GREEN_SHOP, LIB_RS, STOCK
+from tests.gate.samples import CALC, FIX, GREEN_SHOP, LIB_RS, NEEDS_DATA, STOCK
+from tests.projects import write
 
 SOURCE = "shop/prices.py"
 PRICES, MONEY = GREEN_SHOP[SOURCE], GREEN_SHOP["shop/money.py"]
@@ -197,3 +199,12 @@ async def test_a_fix_proves_a_task_that_is_about_the_failure(project, files, tas
     root, checks = sample(project)
     verdict = await judge(root, files, checks, existing="ignore", task=task)
     assert verdict.evidence == "proven", verdict.notes
+
+
+async def test_a_test_that_is_skipped_although_its_data_is_readable_blocks_nothing(tmp_path):
+    if mechanism.find().name != "namespaces":
+        pytest.skip("only namespaces show ignored data to the checks")
+    skips = NEEDS_DATA["test_rates.py"] + "\ndef test_later():\n    pytest.skip()\n"
+    write(tmp_path, {**NEEDS_DATA, "test_rates.py": skips})
+    verdict = await judge(tmp_path, {"rates.py": ("text()", "text().strip()")}, isolation="auto")
+    assert verdict.evidence == "unbroken", verdict.reason

@@ -2,8 +2,10 @@
 
 import pytest
 
+from tests import java
 from tests.gate.judging import judge
 from tests.gate.samples import CALC, CALC_JS, FIX, LIB_RS, PRICES, STOCK
+from tests.projects import write
 
 TESTS, SOURCE = "tests/test_prices.py", "shop/prices.py"
 ALL_PASS = """import pytest
@@ -411,3 +413,13 @@ async def test_fixing_an_old_failure_does_not_prove_another_task(task, sample):
     verdict = await judge(root, files, checks, existing="ignore", task=task)
     assert (verdict.status, verdict.evidence) == ("unverified", None)
     assert "the task does not mention it" in verdict.notes[-1]
+
+
+@pytest.mark.slow
+async def test_maven_as_a_plain_command_cannot_be_switched_off(tmp_path):
+    files = java.maven_project()
+    write(tmp_path, {**files, java.CALC: files[java.CALC].replace("a + b", "a - b")})
+    skip = {"pom.xml": ("<properties>", "<properties><maven.test.skip>true</maven.test.skip>")}
+    # With the protection of pom.xml lifted, only the count of tests can show it.
+    verdict = await judge(tmp_path, skip, [{"name": "tests", "run": "mvn -B test"}], allow_edit=["pom.xml"])
+    assert (verdict.status, verdict.reason) == ("failed", "tests: ran 0 tests, but 1 before the change")

@@ -66,7 +66,7 @@ async def weigh(
     unread = (c for c in changes if c.path in unreached or roles.is_companion(c.path))
     if broken := [c.path for c in unread if syntax.broken(c)]:
         gaps.append(f"{listed(broken)} no longer parses")
-    gaps += unchecked.parts(runner.scratch, changes, compared, is_lifted)
+    gaps += [part async for part in unchecked.parts(runner.scratch, changes, compared, is_lifted)]
     if gaps:
         notes += (f"What failed before in the check `{prover.check.name}` now passes.",) if prover else ()
         return Support(None, "; ".join(gaps), notes)

@@ -31,7 +31,8 @@ def asks_to_fix_failures(task: str, check: Check) -> bool:
         re.search(
             rf"\b(?:{_FAILS}) (?:\S+ ){{0,2}}{what}\b"
             rf"|\b{what} (?:\S+ ){{0,3}}(?:{_FAILS}|pass\w*|green|succeed\w*|clean|errors?|findings?)\b"
-            rf"|\b(?:fix|repair|resolve) (?:(?:the|all|my|our|these|those|this|that|unit|any) )*(?:\w+ (?=type|lint))?"
+            rf"|\b(?:fix|repair|resolve) (?:(?:the|all|my|our|these|those|this|that|unit|any) )*"
+            r"(?:\w+ (?=type|lint))?"
             rf"(?:{what}|failures?|(?:errors|findings)\W*$"
             rf"|(?:what\w*|everything|anything) (?:\S+ )?(?:{_FAILS}))",
             " ".join(_KEEPS_PASSING.sub("", task).replace("`", "").split()),

@@ -17,6 +17,9 @@ MAX_FILES = 500
 """How many files are read to follow one test file's imports. Past that, it may import anything."""
 _SOME_SKIPPED = re.compile(r"\bskip(ped)?[=: ]+[1-9]|\b[1-9]\d* (tests? )?(skipped|pending)|\bSKIP\b", re.I)
 _SKIPS = re.compile(r"skip|\bassum", re.I)
+_LOOKS_FOR_FILE = re.compile(
+    r"exist|is_?(file|dir)|glob|listdir|iterdir|NotFound|(OS|IO)Error|\b(stat|access)", re.I
+)
 _PATH = re.compile(r"""(?:["'][\w./-]{1,200}["'](?:\s*[/,]\s*)?)+""")
 _IMPORT = re.compile(
     r"^[ \t]*(?:import|from|use|mod)\b[^\n(]*(?:\([^)]*\))?|\b(?:require|from)\W+[\w./@-]+", re.M
@@ -24,18 +27,27 @@ _IMPORT = re.compile(
 _NOT_DATA = {"__pycache__", "node_modules", ".venv", "venv", ".git"}
 
 
-def for_missing_data(scratch: Scratch, changes: ChangeSet, found: Compared) -> tuple[str, str] | None:
+async def for_missing_data(scratch: Scratch, changes: ChangeSet, found: Compared) -> tuple[str, str] | None:
     """A file of such tests that may run the changed code, and the path that it needs."""
-    if scratch.isolation == "sandbox" or not is_test(found.check):
+    if not is_test(found.check):
         return None
     for test in _files_with_skips(scratch, found):
         folders = [found.check.cwd, *map(str, PurePosixPath(test).parents)]
         shared = [posixpath.normpath(f"{folder}/conftest.py") for folder in folders]
         text = "\n".join(roles.text(scratch.original(path)) for path in dict.fromkeys([test, *shared]))
-        missing = next(_ignored_paths(scratch, text, folders), None) if _SKIPS.search(text) else None
-        if missing and _may_run(scratch, text, test, changes):
-            return test, missing
+        paths = (
+            list(dict.fromkeys(_ignored_paths(scratch, text, folders))) if _may_skip_for_a_file(text) else []
+        )
+        for path in paths if paths and _may_run(scratch, text, test, changes) else ():
+            # Some kinds of confinement show ignored data to the checks, so ask from inside.
+            async with scratch.holding(changes) as site:
+                if (await site.run(["test", "-e", path], timeout=found.check.timeout)).status != 0:
+                    return test, path
     return None
+
+
+def _may_skip_for_a_file(text: str) -> bool:
+    return bool(_SKIPS.search(text) and _LOOKS_FOR_FILE.search(text))
 
 
 def _files_with_skips(scratch: Scratch, found: Compared) -> list[str]:

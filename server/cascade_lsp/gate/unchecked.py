@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 
 from cascade_lsp.gate import requirements, roles, skipped, source
 from cascade_lsp.gate.brief import listed
@@ -16,9 +16,9 @@ _BUILT_BY = {"cargo.toml": "cargo", "go.mod": "go", "pom.xml": "maven", "build.g
 _ASSERTS = re.compile(r"\bassert|(^|[;&|!] *|\bif )(grep|test|diff|cmp|\[\[?) ", re.M)
 
 
-def parts(
+async def parts(
     scratch: Scratch, changes: ChangeSet, compared: Sequence[Compared], is_lifted: Callable[[str], bool]
-) -> Iterator[str]:
+) -> AsyncIterator[str]:
     kinds = {found.check.kind for found in compared if found.result.status == "passed"}
     for change in changes:
         is_fetched = _BUILT_BY.get(change.path.rpartition("/")[2].lower().removesuffix(".kts")) in kinds
@@ -31,13 +31,14 @@ def parts(
     for found in compared:
         if dropped := [finding.id or "" for finding in found.difference.dropped]:
             yield f"{listed(dropped)} failed before the change, and no longer exists"
-        if missing := skipped.for_missing_data(scratch, changes, found):
+        if missing := await skipped.for_missing_data(scratch, changes, found):
             test, path = missing
             yield (
                 f"{test} skips tests in the scratch copy, which lacks the ignored {path}; "
                 f'add include = ["{path}"] under [workspace] in cascade.toml'
             )
-    yield from _switches(scratch, changes, compared)
+    for switch in _switches(scratch, changes, compared):
+        yield switch
 
 
 def _deleted(changes: ChangeSet) -> list[str]:

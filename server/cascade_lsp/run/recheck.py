@@ -16,7 +16,7 @@ async def rechecked(run: Run, merged: ChangeSet, scratch: Scratch, config: Confi
     gate = Gate(config.gate, scratch, allow_edit=run.task.allow_edit, emit=emit)
     async with aclosing(gate):
         # Work in progress elsewhere may well be failing, and is not held against the change.
-        verdict = await gate.judge(merged, existing="ignore", target=run.task.target)
+        verdict = await gate.judge(merged, existing="ignore", target=run.task.target, task=run.task.text)
     failing = next((check for check in verdict.checks if check.status == "failed"), None)
     if failing and run.evidence == "proven" and verdict.evidence != "proven":
         return replace(run, outcome="failed", reason=f"{failing.name}: {failing.summary}", evidence=None)

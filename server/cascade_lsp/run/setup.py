@@ -66,7 +66,7 @@ async def set_up(request: Request, plan: Plan, emit: Emit) -> AsyncIterator[Setu
         scratch = await stack.enter_async_context(copy)
         work = assignment(task, request.earlier, scratch, request.buffers, commands=config.agent.run_command)
         checks = Gate(config.gate, scratch, allow_edit=task.allow_edit, emit=emit)
-        gate = TaskGate(checks, config.gate.existing_failures, task.target, request.ask)
+        gate = TaskGate(checks, config.gate.existing_failures, task, request.ask)
         await stack.enter_async_context(aclosing(gate))
         await asyncio.gather(*preparing)
 

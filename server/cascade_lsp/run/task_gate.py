@@ -6,7 +6,8 @@ from typing import Literal
 from cascade_lsp.config.settings import ExistingFailures
 from cascade_lsp.gate import brief
 from cascade_lsp.gate.gate import Gate
-from cascade_lsp.gate.results import Target, Verdict
+from cascade_lsp.gate.results import Verdict
+from cascade_lsp.record.runs import Task
 from cascade_lsp.run.questions import Ask, Question
 from cascade_lsp.workers.assignment import Failures
 from cascade_lsp.workspace.changes import Change, ChangeSet
@@ -15,10 +16,8 @@ _FIX, _IGNORE = "Fix them", "Ignore them"
 
 
 class TaskGate:
-    def __init__(
-        self, gate: Gate, existing: ExistingFailures, target: Target | None, ask: Ask | None
-    ) -> None:
-        self._gate, self._target = gate, target
+    def __init__(self, gate: Gate, existing: ExistingFailures, task: Task, ask: Ask | None) -> None:
+        self._gate, self._task = gate, task
         self._existing: Literal["fix", "ignore"] = "ignore" if existing == "ignore" else "fix"
         self._ask = ask if existing == "ask" else None
         self._baseline = asyncio.create_task(gate.baseline())
@@ -72,4 +71,6 @@ class TaskGate:
         return verdict
 
     async def _judge(self, changes: ChangeSet) -> Verdict:
-        return await self._gate.judge(changes, existing=self._existing, target=self._target)
+        return await self._gate.judge(
+            changes, existing=self._existing, target=self._task.target, task=self._task.text
+        )
