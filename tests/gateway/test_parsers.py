@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from cascade_lsp.config.providers import ModelRef, Provider
 from cascade_lsp.gateway import judge_choice
-from cascade_lsp.gateway.fitting import Fit
+from cascade_lsp.gateway.fitting import RequestAdapter
 from cascade_lsp.gateway.refusal import Refusal
-from cascade_lsp.gateway.target import Target
+from cascade_lsp.gateway.target import TargetModel
 from cascade_lsp.gateway.turn import read_turn
 from cascade_lsp.gateway.wire import reading
-from cascade_lsp.gateway.wire.documents import Events, renamed
+from cascade_lsp.gateway.wire.documents import EventSplitter, renamed
 from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI
 from cascade_lsp.routing import judge
 
@@ -72,7 +72,7 @@ def test_any_text_stays_data_in_the_record_and_is_safe_to_read(text, chars):
 @given(st.lists(st.sampled_from([b"\n", b"\r\n", b"data: 1", b"\r", b":"])), st.integers(1, 5))
 def test_events_keep_every_byte_however_the_stream_is_cut(pieces, size):
     data = b"".join(pieces) + b"end"
-    events, whole = Events(), Events()
+    events, whole = EventSplitter(), EventSplitter()
     found = [event for at in range(0, len(data), size) for event in events.feed(data[at : at + size])]
     assert found == whole.feed(data)
     assert b"".join(found + events.feed(b"")) == data
@@ -99,7 +99,9 @@ def test_a_request_of_any_shape_is_fitted_or_refused_and_never_changed(messages,
             reading.steps(messages),
         )
         for kind in ("anthropic", "openai"):
-            target = Target(ModelRef("box", "m", Provider(kind=kind, base_url="http://127.0.0.1")), None)
+            target = TargetModel(ModelRef("box", "m", Provider(kind=kind, base_url="http://127.0.0.1")), None)
             with contextlib.suppress(Refusal):
-                assert json.loads(Fit(target, target, note="note").request(turn)[1])["model"] == "m"
+                assert (
+                    json.loads(RequestAdapter(target, target, note="note").request(turn)[1])["model"] == "m"
+                )
         assert turn.body == json.loads(raw)

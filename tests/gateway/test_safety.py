@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from cascade_lsp.config.providers import ModelRef, Provider
-from cascade_lsp.gateway.target import Target
+from cascade_lsp.gateway.target import TargetModel
 from tests.gateway.rig import KEY, PATHS, PATIENCE, STUCK, TASK
 from tests.scripted.server import ScriptedServer
 from tests.scripted.turns import Raw, Status
@@ -57,27 +57,30 @@ def test_a_redirect_is_not_followed(start, models):
 
 
 def test_the_token_is_required_and_never_forwarded(start, models, monkeypatch):
-    monkeypatch.setenv("GATEWAY_TOKEN", "door-token")
+    monkeypatch.setenv("GATEWAY_TOKEN", "gateway-token")
     providers = {"own": models.provider(auth="passthrough")}
     gateway = start(token_env="GATEWAY_TOKEN", router={"weak_target": "own/small"}, providers=providers)
     for headers in ({}, {"authorization": "Bearer wrong"}, {"x-api-key": "é".encode()}):
         assert gateway.post(headers=headers).status_code == 401
     assert [gateway.http.get(path).status_code for path in ("/health", "/metrics")] == [200, 401]
     assert not models.calls()
-    for headers in ({"authorization": "Bearer door-token"}, {"x-api-key": "door-token"}):
+    for headers in ({"authorization": "Bearer gateway-token"}, {"x-api-key": "gateway-token"}):
         assert gateway.post(headers=headers).status_code == 200
-    assert gateway.post(headers={"x-cascade-token": "door-token", "authorization": "Bearer mine"}).is_success
+    assert gateway.post(
+        headers={"x-cascade-token": "gateway-token", "authorization": "Bearer mine"}
+    ).is_success
     assert [call.headers["authorization"] for call in models.calls("small")] == [None, None, "Bearer mine"]
-    assert not any("door-token" in str(call.headers) for call in models.calls())
+    assert not any("gateway-token" in str(call.headers) for call in models.calls())
 
 
 def test_a_web_page_cannot_spend_the_users_keys(start, models):
     gateway = start()
     foreign = [("host", "page.example"), ("host", "localhost.example:80"), ("origin", "null")]
-    for name, value in [*foreign, ("origin", "https://page.example"), ("origin", "http://[")]:
+    origins = ["https://page.example", "http://[", "http://localhost:3000", "http://[::1]:3000"]
+    for name, value in [*foreign, *(("origin", origin) for origin in origins)]:
         assert gateway.post(headers={name: value}).status_code == 403
     assert not models.calls()
-    assert gateway.post(headers={"host": "LocalHost:1", "origin": "http://[::1]:3000"}).status_code == 200
+    assert gateway.post(headers={"host": "LocalHost:1"}).status_code == 200
 
 
 def test_the_proxy_is_bypassed_for_loopback_only(start, monkeypatch):
@@ -89,7 +92,7 @@ def test_the_proxy_is_bypassed_for_loopback_only(start, monkeypatch):
         assert start().ask().source == "escalation_weak"
         assert not proxy.requests
         remote = Provider(kind="openai", base_url="http://models.example/v1")
-        assert Target(ModelRef("remote", "small", remote), None).proxy == proxy.url
+        assert TargetModel(ModelRef("remote", "small", remote), None).proxy == proxy.url
 
 
 def test_a_body_over_the_limit_is_refused_before_it_is_sent(start):

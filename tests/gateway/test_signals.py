@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from cascade_lsp.gate.results import CheckResult, Finding, GateResult
-from cascade_lsp.gateway.signals import Step, failures, looping, newly_failing
+from cascade_lsp.gateway.signals import ToolStep, failures, looping, newly_failing
 from tests import projects
 from tests.gateway import rig
 from tests.gateway.rig import TASK, tool_turns
@@ -52,13 +52,13 @@ def test_a_loop_counts_only_when_it_is_asked_for_or_the_judge_is_spent(start, mo
     ],
 )
 def test_a_loop_is_the_same_failure_and_still_going_on(results, loops):
-    *earlier, latest = (Step("bash", "{}", result) for result in results)
+    *earlier, latest = (ToolStep("bash", "{}", result) for result in results)
     assert (looping(earlier, [latest]) is not None) == loops
 
 
 def test_a_flagged_result_fails_whatever_it_says_but_other_arguments_are_another_call():
-    assert looping([Step("edit", "a", "no", True)] * 2, [Step("edit", "a", "no", True)])
-    assert not looping([Step("edit", "a", "no", True)] * 2, [Step("edit", "b", "no", True)])
+    assert looping([ToolStep("edit", "a", "no", True)] * 2, [ToolStep("edit", "a", "no", True)])
+    assert not looping([ToolStep("edit", "a", "no", True)] * 2, [ToolStep("edit", "b", "no", True)])
 
 
 def test_a_failure_is_new_by_identity_and_only_where_the_check_ran_before():

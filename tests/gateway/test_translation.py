@@ -9,8 +9,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from cascade_lsp.config.providers import ModelRef, Provider
-from cascade_lsp.gateway.fitting import Fit
-from cascade_lsp.gateway.target import Target
+from cascade_lsp.gateway.fitting import RequestAdapter
+from cascade_lsp.gateway.target import TargetModel
 from cascade_lsp.gateway.turn import read_turn
 from cascade_lsp.gateway.wire.formats import OPENAI
 from tests.gateway.rig import FINE, PATHS, STUCK, TASK, tool_turns
@@ -310,11 +310,13 @@ def test_an_overflow_of_the_strong_target_is_put_in_words_that_the_client_knows(
 
 
 def test_anthropics_own_api_is_asked_to_cache_a_translated_conversation():
-    target = Target(
+    target = TargetModel(
         ModelRef("a", "m", Provider(kind="anthropic", base_url="https://api.anthropic.com")), None
     )
     raw = json.dumps({"model": "auto", "messages": tool_turns("openai", ("t1", "ls", "a.py"))}).encode()
-    assert Fit(target, target).request(read_turn(OPENAI, raw, {}, {}))[0]["cache_control"] == MARKER
+    assert (
+        RequestAdapter(target, target).request(read_turn(OPENAI, raw, {}, {}))[0]["cache_control"] == MARKER
+    )
 
 
 def test_an_ollama_provider_is_reached_through_its_v1_route(start, models):

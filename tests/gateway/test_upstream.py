@@ -3,17 +3,23 @@
 import asyncio
 import base64
 import contextlib
+import functools
 import gzip
 import http.client
 import json
 import ssl
 
+import certifi
 import pytest
 import trustme
 from yarl import URL
 
+from cascade_lsp.config.providers import Provider
 from cascade_lsp.errors import ConfigError
 from cascade_lsp.gateway.upstream import Upstream
+from cascade_lsp.models import certificates
+from cascade_lsp.models.client import ProviderClient
+from cascade_lsp.models.faults import Unreachable
 from tests.gateway import rig
 from tests.gateway.peer import ANSWER, Act, Peer, reply
 
@@ -240,3 +246,27 @@ async def test_a_reply_arrives_unread_and_leaves_no_timer_on_its_idle_connection
             response.close()
             await asyncio.sleep(idle)
     assert [seen.connection for seen in peer.seen] == [0, 0]
+
+
+@pytest.mark.parametrize("source", ["certifi", "system", "SSL_CERT_FILE", "nowhere"])
+async def test_the_gateway_and_the_model_clients_trust_the_same_authorities(
+    start, certified, monkeypatch, tmp_path, source
+):
+    authority = str(tmp_path / "authority.pem")
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    if source != "SSL_CERT_FILE":
+        monkeypatch.delenv("SSL_CERT_FILE")
+    if source == "certifi":
+        monkeypatch.setattr(certifi, "where", lambda: authority)
+    if source == "system":
+        monkeypatch.setattr(
+            ssl.SSLContext, "load_default_certs", lambda tls, _: tls.load_verify_locations(authority)
+        )
+    monkeypatch.setattr(certificates, "_load", functools.cache(certificates._load.__wrapped__))
+    with Peer(tls=certified("127.0.0.1")) as peer:
+        url = f"https://127.0.0.1:{peer.port}"
+        start(**route_to(url)).post()
+        async with contextlib.aclosing(ProviderClient(Provider(kind="openai", base_url=url))) as client:
+            with contextlib.suppress(Unreachable):
+                await client.look_up("/chat/completions", {"model": "any"})
+        assert len(peer.seen) == (0 if source == "nowhere" else 2)

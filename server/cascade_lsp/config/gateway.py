@@ -23,7 +23,7 @@ _NEEDED = {
 }
 
 
-class Server(Table):
+class ServerSettings(Table):
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=4141, ge=0, le=65535)
     default_provider: str = "anthropic"
@@ -47,7 +47,7 @@ class Server(Table):
         return state
 
 
-class Escalation(Table):
+class EscalationSettings(Table):
     confirmations: int = Field(default=2, ge=1)
     recent_turn_window: int = Field(default=28, ge=1)
     window_message_chars: int = Field(default=500, ge=1)
@@ -61,7 +61,7 @@ class Escalation(Table):
         return self
 
 
-class Policy(Table):
+class SelectorPolicy(Table):
     type: Annotated[Literal["target_selector"], AnyCase] = "target_selector"
     selector: str
 
@@ -82,7 +82,7 @@ def _parsed(schema: Any) -> Any:
     return json.loads(schema) if isinstance(schema, str) else schema
 
 
-class Router(Table):
+class RouterSettings(Table):
     type: Annotated[Literal["llm_classifier", "passthrough"], AnyCase] = "llm_classifier"
     mode: Annotated[Literal["escalation", "capability", "custom"], AnyCase] = "escalation"
     target: str | None = None
@@ -91,14 +91,14 @@ class Router(Table):
     strong_target: str | None = None
     prompt: str | None = Field(default=None, min_length=1)
     max_output_tokens: int = Field(default=4096, ge=1)
-    escalation: Escalation = Field(default_factory=Escalation)
+    escalation: EscalationSettings = Field(default_factory=EscalationSettings)
     base_threshold: float = Field(default=0.5, ge=0, le=1)
     classify_trigger: Annotated[Literal["new_session", "user_turn", "every_request"], AnyCase] = "new_session"
     response_schema: Annotated[dict[str, Any] | None, BeforeValidator(_parsed)] = None
     targets: Annotated[dict[str, str], BeforeValidator(_named)] = Field(default_factory=dict)
     """From the name that the classifier answers with to the model."""
     default_target: str | None = None
-    policy: Policy | None = None
+    policy: SelectorPolicy | None = None
     judge_timeout_ms: int = Field(default=30_000, ge=1)
     judge_max_response_bytes: int = Field(default=65_536, ge=1)
     max_judge_calls: int = Field(default=8, ge=1)
@@ -131,30 +131,30 @@ class Router(Table):
         yield from (("targets", name) for name in self.targets.values())
 
 
-class Model(Table):
+class ServedModel(Table):
     id: str = Field(min_length=1, max_length=200)
     display_name: str | None = None
-    router: Router | None = None
-    subagents: Router | None = None
+    router: RouterSettings | None = None
+    subagents: RouterSettings | None = None
 
     @field_validator("subagents")
     @classmethod
-    def _is_fixed_or_custom(cls, router: Router | None) -> Router | None:
+    def _is_fixed_or_custom(cls, router: RouterSettings | None) -> RouterSettings | None:
         if router and not router.target and router.mode != "custom":
             raise ValueError('takes a fixed `target`, or mode = "custom"; no other mode')
         return router
 
 
 class GatewayFile(Table):
-    server: Server = Field(default_factory=Server)
-    models: tuple[Model, ...] = ()
+    server: ServerSettings = Field(default_factory=ServerSettings)
+    models: tuple[ServedModel, ...] = ()
 
 
 @dataclass(frozen=True)
 class GatewaySettings:
     config: Config
-    server: Server
-    models: tuple[Model, ...]
+    server: ServerSettings
+    models: tuple[ServedModel, ...]
     file: Path
 
     def model(self, name: str) -> ModelRef:
@@ -180,11 +180,11 @@ def load(file: Path | None, root: Path) -> GatewaySettings:
     return settings
 
 
-def _from_route(route: Route, file: Path) -> Model:
+def _from_route(route: Route, file: Path) -> ServedModel:
     primary = route.primary[0] if route.primary else None
     alone = {"primary": primary, "escalation": route.escalation}.get(route.mode)
     if alone:
-        return Model(id=DEFAULT_ID, router=Router(target=alone))
+        return ServedModel(id=DEFAULT_ID, router=RouterSettings(target=alone))
     if not (primary and route.escalation):
         raise ConfigError(
             "the gateway has nothing to serve: set `primary` and `escalation` in [route], "
@@ -192,11 +192,11 @@ def _from_route(route: Route, file: Path) -> Model:
             file,
         )
     # With no judge, a signal that costs nothing and runs nothing still lets a conversation latch.
-    signals = Escalation() if route.judge else Escalation(signals=("loop",))
-    router = Router(
+    signals = EscalationSettings() if route.judge else EscalationSettings(signals=("loop",))
+    router = RouterSettings(
         classifier_target=route.judge, weak_target=primary, strong_target=route.escalation, escalation=signals
     )
-    return Model(id=DEFAULT_ID, router=router)
+    return ServedModel(id=DEFAULT_ID, router=router)
 
 
 def _faults(settings: GatewaySettings) -> Iterator[tuple[Keys, str]]:
@@ -212,7 +212,7 @@ def _faults(settings: GatewaySettings) -> Iterator[tuple[Keys, str]]:
                 yield ("models", number, table, *keys), problem
 
 
-def _router_faults(router: Router, settings: GatewaySettings) -> Iterator[tuple[Keys, str]]:
+def _router_faults(router: RouterSettings, settings: GatewaySettings) -> Iterator[tuple[Keys, str]]:
     for key, name in router.models():
         try:
             ref = settings.model(name)

@@ -8,13 +8,13 @@ from dataclasses import replace
 import aiohttp
 from yarl import URL
 
-from cascade_lsp.gateway.fitting import Fit
+from cascade_lsp.gateway.fitting import RequestAdapter
 from cascade_lsp.gateway.refusal import Refusal, message_in
-from cascade_lsp.gateway.turn import Turn
-from cascade_lsp.gateway.upstream import MAX_REPLY_BYTES, Response, Unreachable, Upstream
+from cascade_lsp.gateway.turn import TurnRequest
+from cascade_lsp.gateway.upstream import MAX_REPLY_BYTES, ConnectFailed, Response, Upstream
 from cascade_lsp.gateway.wire import documents
 from cascade_lsp.gateway.wire.formats import OPENAI
-from cascade_lsp.gateway.wire.reply import Writer
+from cascade_lsp.gateway.wire.reply import ReplyWriter
 from cascade_lsp.models.messages import Usage
 
 MAX_ERROR_BYTES = 1 << 20
@@ -29,20 +29,22 @@ _PASSED_ON = (
 )
 
 
-class Broken(Exception):
+class BrokenReply(Exception):
     """The target gave no whole reply. `cause` is one word, for a header or a metric."""
 
-    def __init__(self, cause: str, detail: str, last_words: bytes = b"") -> None:
+    def __init__(self, cause: str, detail: str, error_event: bytes = b"") -> None:
         super().__init__(detail)
         self.cause = cause
-        self.last_words = last_words
+        self.error_event = error_event
         """The end of a relayed stream, with the target's own error event."""
 
 
-class Call:
-    def __init__(self, upstream: Upstream, turn: Turn, fit: Fit, max_bytes: int = MAX_REPLY_BYTES) -> None:
-        self.turn, self.target = turn, fit.target
-        self._upstream, self._fit, self._max_bytes = upstream, fit, max_bytes
+class TargetCall:
+    def __init__(
+        self, upstream: Upstream, turn: TurnRequest, adapter: RequestAdapter, max_bytes: int = MAX_REPLY_BYTES
+    ) -> None:
+        self.turn, self.target = turn, adapter.target
+        self._upstream, self._adapter, self._max_bytes = upstream, adapter, max_bytes
         self._reader = self.target.format.reader()
         self.reply = self._reader.reply
         self.headers: dict[str, str] = {}
@@ -53,19 +55,19 @@ class Call:
         self.seconds = 0.0
         self._started = time.monotonic()
         self._response: Response | None = None
-        self._events: documents.Events | None = None
-        self._writer: Writer | None = None
+        self._events: documents.EventSplitter | None = None
+        self._writer: ReplyWriter | None = None
         self._sent, self._size = b"", 0
         self._whole: list[bytes] = []
         self._is_held = False
         self._silence: float | None = self.target.timeout
 
     async def open(self) -> None:
-        """Raises `Refusal` for an error status, and `Broken` if there is no answer."""
+        """Raises `Refusal` for an error status, and `BrokenReply` if there is no answer."""
         response, turn = await self._accepted(self.target.url), self.turn
         content_type = response.headers.get("content-type", "")
         if "text/event-stream" in content_type:
-            self._events = documents.Events()
+            self._events = documents.EventSplitter()
         if turn.format is not self.target.format or turn.streams != bool(self._events):
             self._writer = turn.format.writer(self.reply, turn.body, self.target.signature)
         self.headers = _passed_on(response)
@@ -77,20 +79,20 @@ class Call:
     async def _accepted(self, url: URL) -> Response:
         refused: set[str] = set()
         while True:
-            body, self._sent = self._fit.request(self.turn, refused)
+            body, self._sent = self._adapter.request(self.turn, refused)
             response = self._response = await self._post(url)
             if response.status == 200:
                 return response
             self.billable = False
             if response.status < 400:  # A redirect is not followed: it would take the key along.
-                raise Broken(
+                raise BrokenReply(
                     "unreachable", f"{self.target.id} answered {response.status}; check its base_url"
                 )
             said = await self._short_body(response)
             response.close()
             sent = (self.target.format, said)
             refusal = Refusal(response.status, message_in(said), _passed_on(response), sent)
-            name = self._fit.to_leave_out(self.turn, body, refusal)
+            name = self._adapter.to_leave_out(self.turn, body, refusal)
             if name is None or name in refused:
                 raise refusal
             refused.add(name)
@@ -100,9 +102,9 @@ class Call:
         try:
             headers = target.headers(self.turn)
             return await self._upstream.post(url, target.proxy, headers, self._sent, self._silence)
-        except Unreachable as why:
+        except ConnectFailed as why:
             self.billable = False
-            raise Broken("unreachable", f"{target.id} could not be reached: {why}") from None
+            raise BrokenReply("unreachable", f"{target.id} could not be reached: {why}") from None
 
     async def _short_body(self, response: Response) -> bytes:
         body = b""
@@ -117,22 +119,24 @@ class Call:
         try:
             data = await self._response.content.readany()
         except aiohttp.ClientError as error:
-            raise Broken("cut_short", f"{self.target.id} broke off: {type(error).__name__}") from None
+            raise BrokenReply(
+                "cut_short", f"{self.target.id} stopped in the middle of its reply: {type(error).__name__}"
+            ) from None
         self._size += len(data)
         if self._size > self._max_bytes:
-            raise Broken("oversized", f"{self.target.id} sent more than {self._max_bytes} bytes")
+            raise BrokenReply("oversized", f"{self.target.id} sent more than {self._max_bytes} bytes")
         try:
             ready = self._read_events(self._events, data) if self._events else self._read_whole(data)
         except (ValueError, *documents.MISSHAPEN):
-            raise Broken("unreadable", f"{self.target.id} sent a reply that cannot be read") from None
+            raise BrokenReply("unreadable", f"{self.target.id} sent a reply that cannot be read") from None
         if self.reply.error:
-            raise Broken(
+            raise BrokenReply(
                 "cut_short", f"{self.target.id} broke off: {self.reply.error}", b"" if self._writer else ready
             )
         if not data and self.reply.stop and self.target.format is OPENAI and not self._is_held:
             self._reader.end()  # Some servers send no [DONE], and the client has had all of the reply.
         if not data and not self.reply.ended:
-            raise Broken("cut_short", f"{self.target.id} ended before its end marker")
+            raise BrokenReply("cut_short", f"{self.target.id} ended its stream before the reply was complete")
         return self._written(self._writer) if self._writer else ready
 
     def _read_whole(self, data: bytes) -> bytes:
@@ -148,7 +152,7 @@ class Call:
         self._reader.whole(document)
         return documents.renamed(whole, document.get("model"), self.turn.body["model"])
 
-    def _read_events(self, events: documents.Events, data: bytes) -> bytes:
+    def _read_events(self, events: documents.EventSplitter, data: bytes) -> bytes:
         return b"".join([self._relayed(event) for event in events.feed(data)])
 
     def _relayed(self, event: bytes) -> bytes:
@@ -167,7 +171,7 @@ class Call:
             return documents.renamed(event, document["message"].get("model"), name, depth=2)
         return documents.renamed(event, document.get("model"), name)
 
-    def _written(self, writer: Writer) -> bytes:
+    def _written(self, writer: ReplyWriter) -> bytes:
         if self.reply.ended:
             self.reply.usage = self.usage
         if not self.turn.streams:
@@ -224,8 +228,8 @@ class Call:
             await self.drain()
         except TimeoutError:
             if limit.when() == end:
-                raise Broken("timeout", f"{self.target.id} took more than {duration:g} s") from None
-            raise Broken("idle", f"{self.target.id} was silent for {idle:g} s") from None
+                raise BrokenReply("timeout", f"{self.target.id} took more than {duration:g} s") from None
+            raise BrokenReply("idle", f"{self.target.id} was silent for {idle:g} s") from None
         finally:
             self.close()
         return b"".join(held)

@@ -4,37 +4,43 @@ from collections.abc import Mapping
 
 from aiohttp import web
 
-from cascade_lsp.config.gateway import Router
+from cascade_lsp.config.gateway import RouterSettings
 from cascade_lsp.gateway import judge_choice
-from cascade_lsp.gateway.call import Broken
+from cascade_lsp.gateway.call import BrokenReply
 from cascade_lsp.gateway.escalation import FAIL_OPEN, fall_back
-from cascade_lsp.gateway.exchange import Decision, Exchange, Plan
+from cascade_lsp.gateway.exchange import Decision, Exchange, RoutePlan
 from cascade_lsp.gateway.judge import Judge, NoAnswer
 from cascade_lsp.gateway.refusal import Refusal
-from cascade_lsp.gateway.target import Target
+from cascade_lsp.gateway.target import TargetModel
 from cascade_lsp.gateway.wire import reading
 
 
-class Fixed:
-    def __init__(self, plan: Plan, source: str) -> None:
+class FixedRouter:
+    def __init__(self, plan: RoutePlan, source: str) -> None:
         self.plan, self._decision = plan, Decision(source)
 
-    async def current(self, exchange: Exchange) -> Target:
+    async def current(self, exchange: Exchange) -> TargetModel:
         return self.plan.first
 
     async def serve(self, exchange: Exchange) -> web.StreamResponse:
         return await exchange.serve(self.plan.first, self._decision)
 
 
-class Choice:
+class ClassifierRouter:
     def __init__(
-        self, plan: Plan, router: Router, judge: Judge, targets: Mapping[str, Target], *, per_agent: bool
+        self,
+        plan: RoutePlan,
+        router: RouterSettings,
+        judge: Judge,
+        targets: Mapping[str, TargetModel],
+        *,
+        per_agent: bool,
     ) -> None:
         self.plan, self._router, self._judge, self._targets = plan, router, judge, targets
         self._per_agent = per_agent
         self._default = router.default_target or "strong"
 
-    async def current(self, exchange: Exchange) -> Target:
+    async def current(self, exchange: Exchange) -> TargetModel:
         await exchange.recall(touch=False)
         return self._targets.get(self._held(exchange) or "", self.plan.first)
 
@@ -47,7 +53,7 @@ class Choice:
             return await exchange.serve(self._targets[name], decision)
         try:
             return await exchange.stream(self._targets[name], decision)
-        except (Refusal, Broken) as fault:
+        except (Refusal, BrokenReply) as fault:
             return await fall_back(exchange, fault)
 
     def _whose(self, exchange: Exchange) -> str:

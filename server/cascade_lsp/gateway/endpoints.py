@@ -7,9 +7,9 @@ from aiohttp import web
 
 from cascade_lsp.config.gateway import GatewaySettings
 from cascade_lsp.gateway import metrics
-from cascade_lsp.gateway.call import Broken
-from cascade_lsp.gateway.choice import Fixed
-from cascade_lsp.gateway.door import Door, read_body
+from cascade_lsp.gateway.access import AccessControl, read_body
+from cascade_lsp.gateway.call import BrokenReply
+from cascade_lsp.gateway.choice import FixedRouter
 from cascade_lsp.gateway.escalation import ERROR
 from cascade_lsp.gateway.exchange import Exchange, Services
 from cascade_lsp.gateway.refusal import Refusal
@@ -25,8 +25,10 @@ _PAGES = ("/v1/models", "/health", "/metrics")
 
 
 class Endpoints:
-    def __init__(self, settings: GatewaySettings, routes: Routes, door: Door, services: Services) -> None:
-        self._settings, self._routes, self._door, self._services = settings, routes, door, services
+    def __init__(
+        self, settings: GatewaySettings, routes: Routes, access: AccessControl, services: Services
+    ) -> None:
+        self._settings, self._routes, self._access, self._services = settings, routes, access, services
         self._told_of_derived_ids = False
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -36,8 +38,8 @@ class Endpoints:
         )
         client = ANTHROPIC if is_anthropic else OPENAI
         try:
-            self._door.check_origin(request)
-            credentials = {} if path == "/health" else self._door.admit(request)
+            self._access.check_origin(request)
+            credentials = {} if path == "/health" else await self._access.admit(request)
             if path in _TURNS and request.method == "POST":
                 return await self._turn(request, client, credentials)
             if path in _PAGES and request.method in ("GET", "HEAD"):
@@ -64,17 +66,17 @@ class Endpoints:
             try:
                 if call.target.format is ANTHROPIC:
                     return web.Response(body=await call.count_tokens(), content_type="application/json")
-            except (Refusal, Broken) as fault:
+            except (Refusal, BrokenReply) as fault:
                 if isinstance(fault, Refusal) and fault.status not in (404, 405, 501):
                     raise
             finally:
                 call.close()
             prompt = [turn.body.get(key) for key in ("system", "tools", "messages")]
             return _json({"input_tokens": estimated_tokens(dump(prompt))})
-        if not (self._told_of_derived_ids or turn.session or isinstance(router, Fixed)):
+        if not (self._told_of_derived_ids or turn.session or isinstance(router, FixedRouter)):
             self._told_of_derived_ids = True
             log.warning(
-                "A client sends none of %s; its conversations are told apart by credential and opening",
+                "A client sends none of %s; conversations are told apart by credential and first message",
                 ", ".join(SESSION_HEADERS),
             )
         return await router.serve(exchange)

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from aiohttp import web
 
-from cascade_lsp.config.gateway import Router
+from cascade_lsp.config.gateway import RouterSettings
 from cascade_lsp.gateway import signals
-from cascade_lsp.gateway.call import Broken, Call
-from cascade_lsp.gateway.exchange import Decision, Exchange, Plan
+from cascade_lsp.gateway.call import BrokenReply, TargetCall
+from cascade_lsp.gateway.exchange import Decision, Exchange, RoutePlan
 from cascade_lsp.gateway.gate import GateSignal
 from cascade_lsp.gateway.judge import Judge, NoAnswer
 from cascade_lsp.gateway.refusal import Refusal
-from cascade_lsp.gateway.target import Target
+from cascade_lsp.gateway.target import TargetModel
 from cascade_lsp.gateway.wire import reading
 from cascade_lsp.routing import judge
 
@@ -26,12 +26,14 @@ on with its plan unless the evidence supports it: look at the cause afresh. What
 """
 
 
-class Escalation:
-    def __init__(self, plan: Plan, router: Router, judge: Judge | None, gate: GateSignal | None) -> None:
+class EscalationRouter:
+    def __init__(
+        self, plan: RoutePlan, router: RouterSettings, judge: Judge | None, gate: GateSignal | None
+    ) -> None:
         self.plan, self._router, self._judge, self._gate = plan, router, judge, gate
         self._weak, self._strong = plan.first, plan.frontier
 
-    async def current(self, exchange: Exchange) -> Target:
+    async def current(self, exchange: Exchange) -> TargetModel:
         await exchange.recall(touch=False)
         return self._strong if exchange.conversation.latched_by else self._weak
 
@@ -53,7 +55,7 @@ class Escalation:
             if baseline:
                 await baseline
             decision = await self._verdict(exchange, call)
-        except (Refusal, Broken) as fault:
+        except (Refusal, BrokenReply) as fault:
             exchange.account(call, "dropped", FALLBACK)
             if baseline:
                 await baseline
@@ -71,16 +73,16 @@ class Escalation:
         return exchange.replay(call, held, decision)
 
     async def _live(self, exchange: Exchange) -> web.StreamResponse:
-        """The judge is spent, so holding would buy nothing. A loop shows in the history alone."""
+        """The judge has no calls left, so the turn is not held. A loop shows in the history alone."""
         decision = await self._unjudged(exchange)
         if exchange.conversation.latched_by:
             return await self._hand_over(exchange, decision)
         try:
             return await exchange.stream(self._weak, decision)
-        except (Refusal, Broken) as fault:
+        except (Refusal, BrokenReply) as fault:
             return await fall_back(exchange, fault)
 
-    async def _verdict(self, exchange: Exchange, call: Call) -> Decision:
+    async def _verdict(self, exchange: Exchange, call: TargetCall) -> Decision:
         """The cheapest evidence that decides comes first."""
         if self._gate and not call.reply.calls and (brief := await self._gate.new_failure(exchange)):
             await exchange.update(lambda conversation: conversation.latched("gate"))
@@ -100,7 +102,7 @@ class Escalation:
         return await self._vote(exchange, "judge", vote)
 
     async def _unjudged(self, exchange: Exchange) -> Decision:
-        """`loop` stands in for a spent judge, listed or not: a long conversation must be able to latch."""
+        """`loop` replaces a judge with no calls left, so that a long conversation can still latch."""
         if loop := self._loop(exchange):
             return replace(await self._vote(exchange, "loop", loop), source=FAIL_OPEN)
         return SPENT
@@ -125,9 +127,9 @@ class Escalation:
         return await exchange.serve(self._strong, Decision(LATCH, signal, detail), note)
 
 
-async def fall_back(exchange: Exchange, fault: Refusal | Broken) -> web.StreamResponse:
+async def fall_back(exchange: Exchange, fault: Refusal | BrokenReply) -> web.StreamResponse:
     """The strong target serves a turn that the weak one could not. An error is the client's to handle."""
-    if isinstance(fault, Broken):
+    if isinstance(fault, BrokenReply):
         return await exchange.serve(exchange.plan.frontier, Decision(FALLBACK, fault.cause, str(fault)))
     if fault.too_long:
         return await exchange.serve(exchange.plan.frontier, Decision(FALLBACK, "too_long"))

@@ -5,34 +5,34 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from cascade_lsp.gateway.call import Broken, Call
-from cascade_lsp.gateway.fitting import Fit
-from cascade_lsp.gateway.ledger import Ledger, Role
+from cascade_lsp.gateway.call import BrokenReply, TargetCall
+from cascade_lsp.gateway.fitting import RequestAdapter
+from cascade_lsp.gateway.ledger import NO_ROUTE, Ledger, Role
 from cascade_lsp.gateway.metrics import Metrics
 from cascade_lsp.gateway.refusal import Refusal
-from cascade_lsp.gateway.state.store import NEW, Change, Store
-from cascade_lsp.gateway.target import Target, for_header
-from cascade_lsp.gateway.turn import Turn
+from cascade_lsp.gateway.state.store import NEW, Change, ConversationStore
+from cascade_lsp.gateway.target import TargetModel, for_header
+from cascade_lsp.gateway.turn import TurnRequest
 from cascade_lsp.gateway.upstream import MAX_REPLY_BYTES, Upstream
 
 
 @dataclass(frozen=True)
 class Services:
     upstream: Upstream
-    store: Store
+    store: ConversationStore
     ledger: Ledger
     metrics: Metrics
 
 
 @dataclass(frozen=True)
-class Plan:
+class RoutePlan:
     """What stays the same for every turn of a router."""
 
     route: str | None
-    """None for a model id with no route, whose calls are not ours to account for."""
+    """None for a model id with no route."""
     algorithm: str
-    first: Target
-    frontier: Target
+    first: TargetModel
+    frontier: TargetModel
     """What would have served every turn without the gateway."""
 
 
@@ -45,7 +45,9 @@ class Decision:
 
 
 class Exchange:
-    def __init__(self, services: Services, request: web.BaseRequest, turn: Turn, plan: Plan) -> None:
+    def __init__(
+        self, services: Services, request: web.BaseRequest, turn: TurnRequest, plan: RoutePlan
+    ) -> None:
         self.services, self.turn, self.plan = services, turn, plan
         self.conversation = NEW
         self._request, self._key = request, ""
@@ -57,30 +59,35 @@ class Exchange:
     async def update(self, change: Change) -> None:
         self.conversation = await self.services.store.update(self._key, change)
 
-    def call(self, target: Target, *, note: str | None = None, max_bytes: int = MAX_REPLY_BYTES) -> Call:
-        fit = Fit(target, self.plan.first, self.conversation.signed, note)
-        return Call(self.services.upstream, self.turn, fit, max_bytes)
+    def call(
+        self, target: TargetModel, *, note: str | None = None, max_bytes: int = MAX_REPLY_BYTES
+    ) -> TargetCall:
+        adapter = RequestAdapter(target, self.plan.first, self.conversation.signed, note)
+        return TargetCall(self.services.upstream, self.turn, adapter, max_bytes)
 
-    def account(self, call: Call, role: Role, source: str) -> None:
-        if self.plan.route:
-            self.services.ledger.add(call, self.plan.route, role, source, self.plan.frontier.ref)
+    def account(self, call: TargetCall, role: Role, source: str) -> None:
+        self.services.ledger.add(call, self.plan.route or NO_ROUTE, role, source, self.plan.frontier.ref)
 
-    def replay(self, call: Call, held: bytes, decision: Decision) -> web.Response:
+    def replay(self, call: TargetCall, held: bytes, decision: Decision) -> web.Response:
         return web.Response(body=held, headers=call.headers | self._announce(call.target, decision))
 
-    def refuse(self, fault: Refusal | Broken, target: Target, decision: Decision) -> web.Response:
+    def refuse(self, fault: Refusal | BrokenReply, target: TargetModel, decision: Decision) -> web.Response:
         refusal = fault if isinstance(fault, Refusal) else Refusal(502, str(fault))
         return refusal.response(self.turn.format, self._announce(target, decision))
 
-    async def serve(self, target: Target, decision: Decision, note: str | None = None) -> web.StreamResponse:
-        """The target's answer as it comes, be it a reply or an error."""
+    async def serve(
+        self, target: TargetModel, decision: Decision, note: str | None = None
+    ) -> web.StreamResponse:
+        """The target's answer as it comes, whether a reply or an error."""
         try:
             return await self.stream(target, decision, note)
-        except (Refusal, Broken) as fault:
+        except (Refusal, BrokenReply) as fault:
             return self.refuse(fault, target, decision)
 
-    async def stream(self, target: Target, decision: Decision, note: str | None = None) -> web.StreamResponse:
-        """Raises `Refusal` or `Broken` only while nothing has been sent, so another target can step in."""
+    async def stream(
+        self, target: TargetModel, decision: Decision, note: str | None = None
+    ) -> web.StreamResponse:
+        """Raises `Refusal` or `BrokenReply` only before anything is sent, so another target can serve."""
         call = self.call(target, note=note)
         role: Role = "dropped"
         try:
@@ -97,7 +104,7 @@ class Exchange:
             call.close()
             self.account(call, role, decision.source)
 
-    async def _relay(self, call: Call, data: bytes, response: web.StreamResponse) -> web.StreamResponse:
+    async def _relay(self, call: TargetCall, data: bytes, response: web.StreamResponse) -> web.StreamResponse:
         client = self.turn.format
         with contextlib.suppress(ConnectionError):  # The client left.
             await response.prepare(self._request)
@@ -106,11 +113,11 @@ class Exchange:
                 while not call.reply.ended:
                     await response.write(await self._next(call))
                 await call.drain()
-            except Broken as fault:
-                await response.write(fault.last_words or client.frame(client.error(502, str(fault), False)))
+            except BrokenReply as fault:
+                await response.write(fault.error_event or client.frame(client.error(502, str(fault), False)))
         return response
 
-    async def _next(self, call: Call) -> bytes:
+    async def _next(self, call: TargetCall) -> bytes:
         known = len(call.reply.marks)
         data = await call.read()
         # Before the client has the reasoning, or its next turn could arrive first.
@@ -119,10 +126,10 @@ class Exchange:
         # What has no translation, such as a ping, must still show the client that the stream is alive.
         return data or (self.turn.format.ping if call.is_translated_stream else b"")
 
-    def _announce(self, target: Target, decision: Decision) -> dict[str, str]:
+    def _announce(self, target: TargetModel, decision: Decision) -> dict[str, str]:
         plan = self.plan
         labels = (plan.route or "", plan.algorithm, target.id if plan.route else "", decision.source)
-        self.services.metrics.decisions[labels] += 1
+        self.services.metrics.decisions.labels(*labels).inc()
         headers = {
             "x-gateway-route-source": decision.source,
             "x-gateway-routed-model": target.header,

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from cascade_lsp.errors import UsageError
 from cascade_lsp.gateway.refusal import Refusal
-from cascade_lsp.gateway.target import Target
-from cascade_lsp.gateway.turn import Turn
+from cascade_lsp.gateway.target import TargetModel
+from cascade_lsp.gateway.turn import TurnRequest
 from cascade_lsp.gateway.wire import history, to_anthropic, to_openai
 from cascade_lsp.gateway.wire.documents import MISSHAPEN, Json, dump, renamed
 from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI
 
-# Fields of a request that we wrote, which some servers reject and any can do without, with how they say it.
+# Optional fields of a request that we wrote, each with the words that a server uses to reject it.
 _OPTIONAL = {
     "stream_options": "stream_options|include_usage",
     "response_format": "response_format|json_schema",
@@ -24,32 +24,32 @@ _OPTIONAL = {
     "stop": "['`\"]stop['`\"]",
     "max_tokens": "max_completion_tokens",
 }
-_FOR_GOOD = re.compile(
+_PERMANENT = re.compile(
     r"unknown|unrecogni[sz]ed|unsupported|not support|not permitted|not allowed|unavailable|deprecated"
 )
 
 
 @dataclass(frozen=True)
-class Fit:
-    target: Target
-    first: Target
+class RequestAdapter:
+    target: TargetModel
+    first: TargetModel
     """The route's first target. Reasoning that is not in `signed` is taken to be its."""
     signed: Mapping[str, str] = field(default_factory=dict)
     note: str | None = None
 
-    def request(self, turn: Turn, refused: Collection[str] = ()) -> tuple[Json, bytes]:
+    def request(self, turn: TurnRequest, refused: Collection[str] = ()) -> tuple[Json, bytes]:
         """The body to send, and its bytes: the client's own, unless something had to change."""
         try:
             body = self._body(turn, {*refused, *self.target.refuses})
         except UsageError as error:
             raise Refusal(400, str(error)) from None
         except MISSHAPEN as error:
-            raise Refusal(400, f"the request has a missing or misshapen field: {error}") from None
+            raise Refusal(400, f"the request has a missing or malformed field: {error}") from None
         if body is turn.body and turn.raw:
             return body, renamed(turn.raw, body["model"], self.target.ref.name)
         return body, dump({**body, "model": self.target.ref.name})
 
-    def _body(self, turn: Turn, refused: set[str]) -> Json:
+    def _body(self, turn: TurnRequest, refused: set[str]) -> Json:
         target, body = self.target, turn.body
         messages = history.with_note(turn.messages, self.note) if self.note else turn.messages
         if turn.format is not target.format:
@@ -87,11 +87,11 @@ class Fit:
             request["cache_control"] = {"type": "ephemeral"}
         return request
 
-    def _is_ours(self, turn: Turn) -> bool:
+    def _is_ours(self, turn: TurnRequest) -> bool:
         return turn.raw is None or turn.format is not self.target.format
 
-    def to_leave_out(self, turn: Turn, sent: Json, refusal: Refusal) -> str | None:
-        """What the target has refused, if the turn can go without it. A client's own mistake is its own."""
+    def to_leave_out(self, turn: TurnRequest, sent: Json, refusal: Refusal) -> str | None:
+        """What the target has refused, if the turn can go without it. A client's own mistake is not fixed."""
         if refusal.status not in (400, 422) or refusal.too_long:
             return None
         said = refusal.message.lower()
@@ -104,7 +104,7 @@ class Fit:
         else:
             ours = _OPTIONAL.items() if self._is_ours(turn) else ()
             name = next((key for key, words in ours if key in sent and re.search(words, said)), None)
-        if name and _FOR_GOOD.search(said):
+        if name and _PERMANENT.search(said):
             self.target.refuses.add(name)
         return name
 

@@ -25,7 +25,7 @@ Files = dict[str, int]
 
 
 @dataclass(frozen=True)
-class _Gated:
+class _CheckedTree:
     files: Files
     result: GateResult
 
@@ -40,8 +40,8 @@ class GateSignal:
                 f"the `gate` signal needs checks, and {root} has none; run `cascade init` there"
             )
         self._lock = asyncio.Lock()
-        self._last: _Gated | None = None
-        self._first: asyncio.Task[_Gated | None] | None = None
+        self._last: _CheckedTree | None = None
+        self._first: asyncio.Task[_CheckedTree | None] | None = None
 
     def start(self) -> None:
         """Runs the gate now, so that a first turn on the same tree does not wait for it."""
@@ -61,7 +61,7 @@ class GateSignal:
             return
         gated = None
         if reading.opening(exchange.turn.messages)[1]:
-            # Met halfway, so the tree may hold its edits already. The last gate is the best there is.
+            # The conversation began before the gateway saw it, and may have edited the tree already.
             async with self._lock:
                 gated = self._last
         if gated := gated or await self._gated():
@@ -77,14 +77,14 @@ class GateSignal:
         await _remember(exchange, now)
         return None
 
-    async def _gated(self) -> _Gated | None:
+    async def _gated(self) -> _CheckedTree | None:
         async with self._lock:
             files = await self._files()
             if not self._last or self._last.files != files:
                 for name, _ in files.items() - (self._last.files if self._last else files).items():
                     forget_bytecode(self._engine.root / name)
                 try:
-                    self._last = _Gated(files, await self._engine.gate(fail_fast=False))
+                    self._last = _CheckedTree(files, await self._engine.gate(fail_fast=False))
                 except (CascadeError, OSError) as error:
                     log.warning("The gate of %s could not run: %s", self._engine.root, error)
                     return None
@@ -94,7 +94,7 @@ class GateSignal:
         return await asyncio.to_thread(_survey, self._engine.root, self._engine.config.workspace.include)
 
 
-async def _remember(exchange: Exchange, gated: _Gated) -> None:
+async def _remember(exchange: Exchange, gated: _CheckedTree) -> None:
     tree, failures = _digest(gated.files), signals.failures(gated.result)
     await exchange.update(lambda conversation: conversation.gated(tree, failures))
 

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from cascade_lsp.config.gateway import Router
-from cascade_lsp.gateway.call import Broken, Call
+from cascade_lsp.config.gateway import RouterSettings
+from cascade_lsp.gateway.call import BrokenReply, TargetCall
 from cascade_lsp.gateway.exchange import Exchange
-from cascade_lsp.gateway.fitting import Fit
+from cascade_lsp.gateway.fitting import RequestAdapter
 from cascade_lsp.gateway.refusal import Refusal
-from cascade_lsp.gateway.target import Target
-from cascade_lsp.gateway.turn import Turn
+from cascade_lsp.gateway.target import TargetModel
+from cascade_lsp.gateway.turn import TurnRequest
 from cascade_lsp.gateway.wire import reading
 from cascade_lsp.gateway.wire.documents import Json
 from cascade_lsp.gateway.wire.formats import ANTHROPIC
@@ -25,9 +25,9 @@ class NoAnswer(Exception):
 
 
 class Judge:
-    def __init__(self, target: Target, router: Router, prompt: str, schema: Json | None) -> None:
+    def __init__(self, target: TargetModel, router: RouterSettings, prompt: str, schema: Json | None) -> None:
         self._router, self._prompt = router, prompt
-        self._fit = Fit(target, target)
+        self._adapter = RequestAdapter(target, target)
         self._options: Json = {"model": target.ref.name, "max_tokens": router.max_output_tokens}
         if schema and target.format is ANTHROPIC:
             self._options["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
@@ -54,35 +54,37 @@ class Judge:
     ) -> T:
         router, seconds = self._router, self._router.judge_timeout_ms / 1000
         question = self._question(exchange.turn, held)
-        call = Call(exchange.services.upstream, question, self._fit, router.judge_max_response_bytes)
+        call = TargetCall(
+            exchange.services.upstream, question, self._adapter, router.judge_max_response_bytes
+        )
         outcome = "cancelled"
         try:
             await call.hold(seconds, seconds)
             if (answer := read(call.reply.joined("text"))) is None:
-                raise Broken("unreadable", f"the answer of {call.target.id} holds no verdict")
+                raise BrokenReply("unreadable", f"the answer of {call.target.id} holds no verdict")
             outcome = outcome_of(answer)
             return answer
-        except (Broken, Refusal) as fault:
-            cause = fault.cause if isinstance(fault, Broken) else f"status {fault.status}"
+        except (BrokenReply, Refusal) as fault:
+            cause = fault.cause if isinstance(fault, BrokenReply) else f"status {fault.status}"
             outcome = cause if cause in ("timeout", "oversized", "unreadable") else "error"
             if cause != self._last_fault:  # A judge that is down fails on every turn.
                 self._last_fault = cause
                 log.warning("The judge %s gave no verdict: %s", call.target.id, cause)
             raise NoAnswer(outcome) from None
         finally:
-            exchange.services.metrics.judge_calls[exchange.plan.route or "", "llm_classifier", outcome] += 1
+            exchange.services.metrics.judge_calls.labels(exchange.plan.route, "llm_classifier", outcome).inc()
             exchange.account(call, "judge", outcome)
 
-    def _question(self, turn: Turn, held: Sequence[tuple[str, str]]) -> Turn:
+    def _question(self, turn: TurnRequest, held: Sequence[tuple[str, str]]) -> TurnRequest:
         window, chars = (
             self._router.escalation.recent_turn_window,
             self._router.escalation.window_message_chars,
         )
         turns = [*reading.recent(turn.messages, window), *held]
         record = transcript(reading.system(turn.body), reading.task(turn.messages), turns, window, chars)
-        messages, wire = [{"role": "user", "content": record}], self._fit.target.format
+        messages, wire = [{"role": "user", "content": record}], self._adapter.target.format
         if wire is ANTHROPIC:
-            return Turn(wire, {**self._options, "system": self._prompt, "messages": messages})
-        return Turn(
+            return TurnRequest(wire, {**self._options, "system": self._prompt, "messages": messages})
+        return TurnRequest(
             wire, {**self._options, "messages": [{"role": "system", "content": self._prompt}, *messages]}
         )

@@ -8,7 +8,7 @@ log = logging.getLogger(__name__)
 DELAY_SECONDS = 0.25
 
 
-class Later:
+class DeferredWrite:
     def __init__(self, work: Callable[[], Awaitable[None]]) -> None:
         self._work = work
         self._timer: asyncio.TimerHandle | None = None

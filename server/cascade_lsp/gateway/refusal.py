@@ -1,4 +1,4 @@
-"""An error answer, and how it is put to a client."""
+"""An error response, in the client's format."""
 
 import contextlib
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ MAX_MESSAGE_CHARS = 2000
 
 
 class Refusal(Exception):
-    """Ours, or with `sent` an upstream's: its format and its body."""
+    """The gateway's own error, or a target's. For a target's, `sent` holds its format and body."""
 
     def __init__(
         self,

@@ -16,14 +16,14 @@ from cascade_lsp.config import paths
 from cascade_lsp.config.gateway import GatewaySettings, load
 from cascade_lsp.errors import ConfigError, UsageError
 from cascade_lsp.events import Event, Notice
-from cascade_lsp.gateway.door import Door, is_loopback
+from cascade_lsp.gateway.access import AccessControl, is_loopback
 from cascade_lsp.gateway.endpoints import Endpoints
 from cascade_lsp.gateway.exchange import Services
 from cascade_lsp.gateway.ledger import Ledger
 from cascade_lsp.gateway.metrics import Metrics
 from cascade_lsp.gateway.routes import Routes
 from cascade_lsp.gateway.state.local import LocalStore
-from cascade_lsp.gateway.state.store import Store
+from cascade_lsp.gateway.state.store import ConversationStore
 from cascade_lsp.gateway.upstream import Upstream
 from cascade_lsp.history.store import History
 
@@ -62,14 +62,14 @@ async def running(
 ) -> AsyncIterator[str]:
     """A gateway on the running event loop. Yields its address."""
     host, port = host or settings.server.host, settings.server.port if port is None else port
-    door, routes = Door(host, _token(settings, host)), Routes(settings)
+    access, routes = AccessControl(host, _token(settings, host)), Routes(settings)
     async with contextlib.AsyncExitStack() as stack:
         store = _store(settings)
         stack.push_async_callback(store.close)
         ledger = Ledger(History(root if (root / paths.PROJECT_FILE).is_file() else None, _log_notice))
         stack.push_async_callback(ledger.flush)
         upstream = await stack.enter_async_context(contextlib.aclosing(Upstream()))
-        endpoints = Endpoints(settings, routes, door, Services(upstream, store, ledger, Metrics()))
+        endpoints = Endpoints(settings, routes, access, Services(upstream, store, ledger, Metrics()))
         server = web.Server(endpoints.handle, handler_cancellation=True, access_log=None)
         runner = web.ServerRunner(server, shutdown_timeout=GRACE_SECONDS / 2)  # It waits that long twice.
         await runner.setup()
@@ -96,7 +96,7 @@ def _token(settings: GatewaySettings, host: str) -> str | None:
     return os.environ[name].strip() if name else None
 
 
-def _store(settings: GatewaySettings) -> Store:
+def _store(settings: GatewaySettings) -> ConversationStore:
     local = LocalStore(paths.state_home() / "gateway.sqlite")
     if settings.server.state == "sqlite":
         return local

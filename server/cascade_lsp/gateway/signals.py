@@ -28,7 +28,7 @@ _ENDS = 2000
 
 
 @dataclass(frozen=True)
-class Step:
+class ToolStep:
     """One tool call and what came of it."""
 
     tool: str
@@ -37,7 +37,7 @@ class Step:
     is_error: bool = False
 
 
-def looping(earlier: Sequence[Step], latest: Sequence[Step]) -> Step | None:
+def looping(earlier: Sequence[ToolStep], latest: Sequence[ToolStep]) -> ToolStep | None:
     """A step of the latest turn that has now failed in the same way three times."""
     for step in latest:
         same = [s for s in (*earlier, *latest) if (s.tool, s.arguments) == (step.tool, step.arguments)]

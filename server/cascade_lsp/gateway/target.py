@@ -7,19 +7,20 @@ from yarl import URL
 
 from cascade_lsp.config.providers import ModelRef
 from cascade_lsp.errors import ConfigError
-from cascade_lsp.gateway.door import bare
-from cascade_lsp.gateway.turn import Turn
+from cascade_lsp.gateway.access import bare
+from cascade_lsp.gateway.turn import TurnRequest
 from cascade_lsp.gateway.wire.documents import digest
 from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI
 from cascade_lsp.gateway.wire.history import OUR_SIGNATURE
+from cascade_lsp.models.certificates import tls_context
 from cascade_lsp.routing.judge import one_line
 
 _PATHS = {"anthropic": "/v1/messages", "openai": "/chat/completions", "ollama": "/v1/chat/completions"}
-# With the caller's own credential go the headers that a vendor expects to find beside it.
+# Headers that a vendor expects beside the caller's own credential.
 _PASSTHROUGH = ("anthropic-", "openai-", "x-stainless-", "x-claude-code-", "x-app", "user-agent")
 
 
-class Target:
+class TargetModel:
     def __init__(self, ref: ModelRef, key: str | None) -> None:
         self.ref, self._key = ref, key
         self.id = ref.id
@@ -27,6 +28,8 @@ class Target:
         self.format = ANTHROPIC if ref.provider.kind == "anthropic" else OPENAI
         self.url = URL(ref.provider.base_url + _PATHS[ref.provider.kind])
         self.proxy = None if ref.provider.is_loopback else _proxy(self.url)
+        if self.url.scheme == "https":
+            tls_context()  # Loaded now, so that a bad certificate file is reported at the start.
         self.timeout = ref.provider.timeout
         self.max_output_tokens = ref.settings.max_output_tokens
         self.tag = digest(self.id, size=8)
@@ -38,7 +41,7 @@ class Target:
         if self.format is OPENAI and self.url.host != "openrouter.ai":
             self.refuses.add("cache_control")
 
-    def headers(self, turn: Turn) -> dict[str, str]:
+    def headers(self, turn: TurnRequest) -> dict[str, str]:
         headers = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "cascade"}
         if self.format is ANTHROPIC:
             headers["anthropic-version"] = turn.headers.get("anthropic-version", "2023-06-01")

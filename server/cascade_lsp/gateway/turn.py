@@ -12,7 +12,7 @@ SESSION_HEADERS = ("x-claude-code-session-id", "x-switchyard-session-id", "x-ses
 
 
 @dataclass(frozen=True)
-class Turn:
+class TurnRequest:
     format: Format
     body: Json
     raw: bytes | None = None
@@ -46,7 +46,9 @@ class Turn:
         return digest(route, ascii(self.credentials), name, size=32)
 
 
-def read_turn(wire: Format, raw: bytes, headers: Mapping[str, str], credentials: Mapping[str, str]) -> Turn:
+def read_turn(
+    wire: Format, raw: bytes, headers: Mapping[str, str], credentials: Mapping[str, str]
+) -> TurnRequest:
     try:
         body = parse(raw)
     except ValueError as error:
@@ -65,7 +67,7 @@ def read_turn(wire: Format, raw: bytes, headers: Mapping[str, str], credentials:
             raise Refusal(400, f"`messages.{index}.content` must be text, or a list of objects")
         if not (calls is None or _are_objects(calls)):
             raise Refusal(400, f"`messages.{index}.tool_calls` must be a list of objects")
-    return Turn(wire, body, raw, headers, credentials)
+    return TurnRequest(wire, body, raw, headers, credentials)
 
 
 def _are_objects(value: object) -> bool:

@@ -16,11 +16,13 @@ from aiohttp.http import HttpProcessingError, StreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
+from cascade_lsp.models.certificates import tls_context
+
 MAX_REPLY_BYTES = 64 << 20
 _CONNECTING = aiohttp.ClientTimeout(sock_connect=10)
 
 
-class Unreachable(Exception):
+class ConnectFailed(Exception):
     """No answer began. Its text holds none of the request's headers, and no proxy's password."""
 
 
@@ -41,7 +43,7 @@ class Response:
 
 
 class _Handler(ResponseHandler):
-    """aiohttp's own keeps a fault in the framing to itself, and the body's reader would wait for ever."""
+    """Passes a framing error on to the body's reader, which with aiohttp's own would wait for ever."""
 
     def set_exception(self, exc: BaseException, *cause: BaseException) -> None:
         super().set_exception(exc, *cause)
@@ -73,13 +75,16 @@ class Upstream:
                 _cut(connection)
                 raise
         except (aiohttp.ClientError, HttpProcessingError, TimeoutError, UnicodeError) as error:
-            raise Unreachable(getattr(error, "strerror", None) or type(error).__name__) from None
+            raise ConnectFailed(getattr(error, "strerror", None) or type(error).__name__) from None
 
     async def aclose(self) -> None:
         await self._pool.close()
 
     def _prepare(self, url: URL, proxy: str | None) -> tuple[aiohttp.ClientRequest, str]:
-        request = aiohttp.ClientRequest("POST", url, proxy=URL(proxy) if proxy else None, loop=self._loop)
+        through = URL(proxy) if proxy else None
+        uses_tls = url.scheme == "https" or (through is not None and through.scheme == "https")
+        tls = tls_context() if uses_tls else True
+        request = aiohttp.ClientRequest("POST", url, proxy=through, ssl=tls, loop=self._loop)
         for name in ("accept-encoding", "user-agent", "content-length"):  # Each call brings its own.
             request.headers.popall(name, None)
         target = url.with_user(None) if proxy and url.scheme == "http" else url.raw_path_qs

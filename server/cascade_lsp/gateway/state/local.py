@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from cascade_lsp.config.storage import private_folder
 from cascade_lsp.gateway.latch import IDLE_SECONDS, Conversation
-from cascade_lsp.gateway.later import Later
+from cascade_lsp.gateway.later import DeferredWrite
 from cascade_lsp.gateway.state.store import NEW, Change, decode, encode
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ class LocalStore:
         self.fault: str | None = None
         self._file, self._clock = file, clock
         self._unwritten: _Unwritten = {}
-        self._later = Later(self._flush)
+        self._later = DeferredWrite(self._flush)
         self._pruned = 0.0
         self._reader: sqlite3.Connection | None = None
         self._writer: sqlite3.Connection | None = None
@@ -104,7 +105,7 @@ class LocalStore:
                 )
 
     def _open(self) -> None:
-        self._file.parent.mkdir(parents=True, exist_ok=True)
+        private_folder(self._file.parent)
         try:
             self._writer = self._connect()
         except sqlite3.OperationalError:

@@ -11,7 +11,7 @@ Change = Callable[[Conversation], Conversation]
 NEW = Conversation()
 
 
-class Store(Protocol):
+class ConversationStore(Protocol):
     name: str
     fault: str | None
 

@@ -4,7 +4,7 @@ import secrets
 
 from cascade_lsp.gateway.wire.documents import Json, dump
 from cascade_lsp.gateway.wire.history import TOOL_ID, block_mark
-from cascade_lsp.gateway.wire.reply import Part, Reader, Reply, Writer
+from cascade_lsp.gateway.wire.reply import Part, ReplyReader, ReplyWriter, TargetReply
 from cascade_lsp.models.endings import anthropic_stop, anthropic_usage
 
 _STOP_REASONS = {"done": "end_turn", "calls": "tool_use", "length": "max_tokens", "refusal": "refusal"}
@@ -36,7 +36,7 @@ def error(status: int, message: str, too_long: bool = False) -> Json:
     return {"type": "error", "error": {"type": kind, "message": message}}
 
 
-class AnthropicReplyReader(Reader):
+class AnthropicReplyReader(ReplyReader):
     def __init__(self) -> None:
         super().__init__()
         self._open: dict[int, tuple[Json, Part]] = {}
@@ -94,8 +94,8 @@ class AnthropicReplyReader(Reader):
         self.reply.usage = anthropic_usage(usage, self.reply.usage)
 
 
-class AnthropicWriter(Writer):
-    def __init__(self, reply: Reply, request: Json, signature: str) -> None:
+class AnthropicWriter(ReplyWriter):
+    def __init__(self, reply: TargetReply, request: Json, signature: str) -> None:
         super().__init__(reply, request, signature)
         self._index = -1
         self._ids: set[str] = set()

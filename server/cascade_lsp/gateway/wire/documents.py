@@ -77,7 +77,7 @@ def parts_of(content: Any) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
 
 
-class Events:
+class EventSplitter:
     """Cuts a stream into whole events, each with the bytes that it came in."""
 
     def __init__(self) -> None:

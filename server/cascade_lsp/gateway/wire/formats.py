@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from cascade_lsp.gateway.wire import anthropic, openai
 from cascade_lsp.gateway.wire.documents import Json
-from cascade_lsp.gateway.wire.reply import Reader, Reply, Writer
+from cascade_lsp.gateway.wire.reply import ReplyReader, ReplyWriter, TargetReply
 
 
 @dataclass(frozen=True, eq=False)
 class Format:
-    reader: Callable[[], Reader]
-    writer: Callable[[Reply, Json, str], Writer]
+    reader: Callable[[], ReplyReader]
+    writer: Callable[[TargetReply, Json, str], ReplyWriter]
     frame: Callable[[Json], bytes]
     error: Callable[[int, str, bool], Json]
     ping: bytes

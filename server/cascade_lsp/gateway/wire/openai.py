@@ -5,7 +5,7 @@ import time
 
 from cascade_lsp.gateway.wire.documents import Json, dump, text_of
 from cascade_lsp.gateway.wire.history import has_reasoning, message_mark
-from cascade_lsp.gateway.wire.reply import Part, Reader, Reply, Writer
+from cascade_lsp.gateway.wire.reply import Part, ReplyReader, ReplyWriter, TargetReply
 from cascade_lsp.models.endings import openai_stop, openai_usage
 
 _FINISH_REASONS = {"done": "stop", "calls": "tool_calls", "length": "length", "refusal": "content_filter"}
@@ -22,7 +22,7 @@ def error(status: int, message: str, too_long: bool = False) -> Json:
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
-class OpenAIReplyReader(Reader):
+class OpenAIReplyReader(ReplyReader):
     def __init__(self) -> None:
         super().__init__()
         self._calls: dict[int | None, Part] = {}
@@ -83,8 +83,8 @@ def _follows(part: Part, name: str, arguments: object) -> bool:
     return part.name not in ("", name) or (bool(arguments or not part.id) and part.arguments is not None)
 
 
-class OpenAIWriter(Writer):
-    def __init__(self, reply: Reply, request: Json, signature: str) -> None:
+class OpenAIWriter(ReplyWriter):
+    def __init__(self, reply: TargetReply, request: Json, signature: str) -> None:
         super().__init__(reply, request, signature)
         self._index = -1
         self._head = {"id": f"chatcmpl-{self.id}", "created": int(time.time()), "model": request["model"]}

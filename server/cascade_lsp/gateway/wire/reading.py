@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from cascade_lsp.gateway.signals import Step
+from cascade_lsp.gateway.signals import ToolStep
 from cascade_lsp.gateway.wire.documents import Json, dump, parts_of, text_of
-from cascade_lsp.gateway.wire.reply import Reply
+from cascade_lsp.gateway.wire.reply import TargetReply
 from cascade_lsp.routing.judge import cut
 
-# What agents put in the user's mouth: tagged context, and the set phrases of Aider and Codex.
+# What agents add to the user's messages: tagged context, and the fixed phrases of Aider and Codex.
 _CONTEXT_TAG = re.compile(
     r"<(system[-_]reminder|environment_(?:context|details)|user_instructions|INSTRUCTIONS|ide_\w+"
     r"|local-command-\w+)>"
@@ -88,7 +88,7 @@ def recent(messages: list[Json], window: int) -> list[tuple[str, str]]:
     return [(message["role"], "\n".join(_lines(message))) for message in spoken[-window:]]
 
 
-def said(reply: Reply) -> tuple[str, str]:
+def said(reply: TargetReply) -> tuple[str, str]:
     calls = [f"[call] {part.name} {part.text}" for part in reply.calls]
     return "assistant", "\n".join(filter(None, [reply.joined("text"), *calls]))
 
@@ -106,10 +106,10 @@ def _lines(message: Json) -> Iterator[str]:
         yield f"[call] {name} {arguments if isinstance(arguments, str) else dump(arguments).decode()}"
 
 
-def steps(messages: Iterable[Json]) -> tuple[list[Step], list[Step]]:
+def steps(messages: Iterable[Json]) -> tuple[list[ToolStep], list[ToolStep]]:
     """The answered tool calls: those of earlier turns, and those of the last."""
-    earlier: list[Step] = []
-    latest: list[Step] = []
+    earlier: list[ToolStep] = []
+    latest: list[ToolStep] = []
     asked: dict[str, tuple[str, str]] = {}
     for message in messages:
         if message["role"] == "assistant":
@@ -121,7 +121,7 @@ def steps(messages: Iterable[Json]) -> tuple[list[Step], list[Step]]:
             call_id = result.get("tool_use_id", result.get("tool_call_id"))
             if isinstance(call_id, str) and call_id in asked:
                 text = text_of(result.get("content"))
-                latest.append(Step(*asked[call_id], text, bool(result.get("is_error"))))
+                latest.append(ToolStep(*asked[call_id], text, bool(result.get("is_error"))))
     return earlier, latest
 
 

@@ -36,7 +36,7 @@ class Part:
 
 
 @dataclass
-class Reply:
+class TargetReply:
     parts: list[Part] = field(default_factory=list)
     stop: Stop | None = None
     usage: Usage = field(default_factory=Usage)
@@ -72,11 +72,11 @@ class Reply:
         return "calls" if self.calls else "done"
 
 
-class Reader(ABC):
-    """Fills a `Reply` from one format."""
+class ReplyReader(ABC):
+    """Fills a `TargetReply` from one format."""
 
     def __init__(self) -> None:
-        self.reply = Reply()
+        self.reply = TargetReply()
 
     @abstractmethod
     def whole(self, document: Json) -> None: ...
@@ -88,10 +88,10 @@ class Reader(ABC):
         self.reply.ended = True
 
 
-class Writer(ABC):
-    """Writes a `Reply` in one format: `whole`, or as a stream by calling `advance` as the reply grows."""
+class ReplyWriter(ABC):
+    """Writes a `TargetReply` in one format: `whole`, or as a stream with `advance` as the reply grows."""
 
-    def __init__(self, reply: Reply, request: Json, signature: str) -> None:
+    def __init__(self, reply: TargetReply, request: Json, signature: str) -> None:
         self.reply, self.request, self.signature = reply, request, signature
         self.id = secrets.token_hex(12)
         self._started = False

@@ -1,12 +1,14 @@
-"""Who may come in, and with how much."""
+"""Who may call the gateway, and how large a request may be."""
 
 import functools
 import hmac
 import ipaddress
 from urllib.parse import urlsplit
+from weakref import WeakSet
 
 from aiohttp import web
 
+from cascade_lsp.gateway import peers
 from cascade_lsp.gateway.refusal import Refusal
 
 MAX_BODY_BYTES = 32 << 20
@@ -28,28 +30,47 @@ def _is_local(url: str) -> bool:
         return False
 
 
-class Door:
+class AccessControl:
     def __init__(self, host: str, token: str | None) -> None:
         self._on_loopback, self._token = is_loopback(host), token
+        self._own_connections: WeakSet[object] = WeakSet()
+        """Each is known by the task that serves all its requests."""
 
     def check_origin(self, request: web.BaseRequest) -> None:
-        """A web page can reach loopback, under its own origin or a name that it has pointed there."""
+        """A web page can reach loopback, by its address or by a name that it points there.
+
+        A page on localhost is refused too: a dev server runs other people's scripts.
+        """
         if not self._on_loopback:
             return
         if not _is_local(f"//{request.headers.get('host', 'localhost')}"):
-            raise Refusal(403, "the gateway is on loopback, and answers only to a loopback name in `Host`")
-        if not _is_local(request.headers.get("origin", "//localhost")):
-            raise Refusal(403, "the gateway does not take requests from a web page of another `Origin`")
+            raise Refusal(403, "the gateway is on loopback, so `Host` must be localhost or a loopback IP")
+        if "origin" in request.headers:
+            raise Refusal(403, "the gateway refuses requests from web pages, and this one has an `Origin`")
 
-    def admit(self, request: web.BaseRequest) -> dict[str, str]:
-        """The caller's own credentials. The gateway's token is never among them."""
+    async def admit(self, request: web.BaseRequest) -> dict[str, str]:
+        """Raises `Refusal`, or returns the caller's own credentials, without the gateway's token."""
         given = {name: request.headers[name] for name in CREDENTIALS if name in request.headers}
         if not self._token:
+            await self._check_account(request)
             return given
         own = {name: value for name, value in given.items() if not self._is_token(bare(value))}
         if own == given and not self._is_token(request.headers.get("x-cascade-token", "")):
             raise Refusal(401, "send the gateway's token as the API key, or in `x-cascade-token`")
         return own
+
+    async def _check_account(self, request: web.BaseRequest) -> None:
+        """Every account on a machine can reach loopback. A connection's owner is looked up once."""
+        if request.task in self._own_connections:
+            return
+        peer, local = request.get_extra_info("peername"), request.get_extra_info("sockname")
+        if not (peer and local and await peers.is_own(peer[:2], local[:2])):
+            raise Refusal(
+                403,
+                "the gateway serves only programs of the account that started it; "
+                "to let others in, set `token_env` in [server] and have them send that token",
+            )
+        self._own_connections.add(request.task)
 
     def _is_token(self, value: str) -> bool:
         return hmac.compare_digest(value.encode(errors="replace"), (self._token or "").encode())
