@@ -72,7 +72,7 @@ def _comments(folder: Folder, path: Path, span: types.Range) -> Iterator[types.C
 
 
 def _controls(folder: Folder) -> Iterator[types.CodeAction]:
-    if folder.config and not folder.trust.covers(folder.config.gate.checks):
+    if folder.config and not folder.trust.covers(folder.config):
         yield _action(folder, trust.ACTION, "cascade.trust")
     if folder.working:
         if folder.status["lane"] == "primary" and folder.status["mode"] == "cascade":

@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from typing import Any
 
+from cascade_lsp.config.settings import Check, Config, GateSettings
 from cascade_lsp.errors import UsageError
 from cascade_lsp.lsp import tasks
 from cascade_lsp.lsp.arguments import Arguments
@@ -32,7 +34,7 @@ async def execute(command: str, folder: Folder, gate: LiveGate, arguments: Argum
             _tell(folder, headline(result))
             return result.to_json()
         case "cascade.trust":
-            folder.trust.grant(folder.engine.config.gate.checks)
+            folder.trust.grant(folder.engine.config)
             _tell(folder, "this workspace's checks are allowed, and run at the next save")
             return {"trusted": True}
         case "cascade.init":
@@ -63,9 +65,12 @@ def _tell(folder: Folder, message: str) -> None:
 async def _init(folder: Folder) -> dict[str, str]:
     from cascade_lsp.onboarding.init import set_up
 
+    async def allow(checks: Sequence[Check]) -> bool:
+        return await folder.trust.ask(Config(gate=GateSettings(checks=tuple(checks))), again=True)
+
     notes: list[str] = []
     with folder.editor.progress("Cascade: finding and trying the checks"):
-        file = await set_up(folder.root, notes.append, lambda checks: folder.trust.ask(checks, again=True))
+        file = await set_up(folder.root, notes.append, allow)
     folder.reload()
     if notes:
         folder.editor.say(" ".join(notes))

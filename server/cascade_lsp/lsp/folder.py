@@ -82,8 +82,8 @@ class Folder:
 
     async def allowed(self, *, again: bool) -> bool:
         # A loop, because the commands can change while the question is open.
-        while not self.trust.covers(checks := self.engine.config.gate.checks):
-            if not await self.trust.ask(checks, again=again):
+        while not self.trust.covers(config := self.engine.config):
+            if not await self.trust.ask(config, again=again):
                 return False
         return True
 

@@ -5,18 +5,25 @@ import hashlib
 import json
 import logging
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from cascade_lsp.config import files, paths
-from cascade_lsp.config.settings import Check
+from cascade_lsp.config.settings import Check, Config
 from cascade_lsp.errors import ConfigError
 from cascade_lsp.lsp.editor import Editor
+from cascade_lsp.lsp.identity import created_after, identity
 
 log = logging.getLogger(__name__)
 ALLOW, NOT_NOW = "Allow", "Not now"
 ACTION = "Allow Cascade to run this workspace's checks"
 SHOWN_CHARACTERS = 1500
+# Every other key of a check is part of what the user allows, so a key that is added later is covered too.
+_HARMLESS_KEYS = {"name", "timeout"}
+# Format 1 stored a bare hash of six keys. These are all the keys that existed with it.
+_FORMAT_1_HASHED = {"kind", "run", "cwd", "env", "report", "options"}
+_FORMAT_1_CHECK_KEYS = {*_FORMAT_1_HASHED, "paths", "on", "compare"}
+_FORMAT_1_WORKSPACE_KEYS = {"isolation", "include", "private", "keep"}
 
 
 class Trust:
@@ -27,47 +34,86 @@ class Trust:
         self._declined: str | None = None
         self._asking = asyncio.Lock()
 
-    def covers(self, checks: Sequence[Check]) -> bool:
-        if self._editor.trusts or not checks:
+    def covers(self, config: Config) -> bool:
+        if self._editor.trusts or not config.gate.checks:
+            return True
+        fingerprint = self._fingerprint(config)
+        if fingerprint == self._allowed:
             return True
         try:
-            return _fingerprint(checks) == self._allowed or _fingerprint(checks) == files.read_text(
-                self._file
-            )
-        except ConfigError:
+            stored = files.read_text(self._file)
+            if stored == _format_1_fingerprint(config) and self._is_older_than_its_trust():
+                self.grant(config)
+                return True
+        except (ConfigError, OSError):
             return False
+        return stored == fingerprint
 
-    def grant(self, checks: Sequence[Check]) -> None:
-        self._allowed = _fingerprint(checks)
+    def grant(self, config: Config) -> None:
+        self._allowed = self._fingerprint(config)
         try:
             files.write_text(self._file, self._allowed)
         except ConfigError as error:
             log.warning("trust lasts only until the server stops: %s", error)
 
-    async def ask(self, checks: Sequence[Check], *, again: bool) -> bool:
+    async def ask(self, config: Config, *, again: bool) -> bool:
         """A refusal holds for later saves. A command from the user asks `again`."""
         async with self._asking:
-            if self.covers(checks):
+            if self.covers(config):
                 return True
-            if self._declined == _fingerprint(checks) and not again:
+            fingerprint = self._fingerprint(config)
+            if self._declined == fingerprint and not again:
                 return False
-            wish = f"{paths.PROJECT_FILE} in {self._root} wants to run {_described(checks)}."
+            wish = f"{paths.PROJECT_FILE} in {self._root} wants to run {_described(config)}."
             otherwise = f'To allow its checks, choose the code action "{ACTION}". {wish}'
             if await self._editor.ask(f"{wish} Allow it?", (ALLOW, NOT_NOW), otherwise) == ALLOW:
-                self.grant(checks)
+                self.grant(config)
                 return True
-            self._declined = _fingerprint(checks)
+            self._declined = fingerprint
             return False
 
+    def _fingerprint(self, config: Config) -> str:
+        try:
+            repository = identity(self._root)
+        except OSError:  # The folder is gone.
+            repository = []
+        checks = sorted(_json(_given(check)) for check in config.gate.checks)
+        return f"2:{_hash(_json([repository, checks, _workspace(config)]))}"
 
-def _fingerprint(checks: Sequence[Check]) -> str:
-    what_runs = {"kind", "run", "cwd", "env", "report", "options"}
-    each = sorted(json.dumps(c.model_dump(include=what_runs), sort_keys=True, default=str) for c in checks)
-    return hashlib.sha256("\n".join(each).encode()).hexdigest()
+    def _is_older_than_its_trust(self) -> bool:
+        return not created_after(self._root, self._file.stat().st_ctime)
 
 
-def _described(checks: Sequence[Check]) -> str:
-    described = "; ".join(_command(check) for check in checks)
+def _format_1_fingerprint(config: Config) -> str | None:
+    """None if the settings use a key that the user cannot have been asked about then."""
+    checks = config.gate.checks
+    new_keys = {key for check in checks for key in _given(check)} - _FORMAT_1_CHECK_KEYS
+    if new_keys or _workspace(config).keys() - _FORMAT_1_WORKSPACE_KEYS:
+        return None
+    return _hash("\n".join(sorted(_json(check.model_dump(include=_FORMAT_1_HASHED)) for check in checks)))
+
+
+def _given(check: Check) -> dict[str, Any]:
+    """Defaults are left out, so that a release that adds a key does not ask everyone again."""
+    return check.model_dump(exclude=_HARMLESS_KEYS, exclude_defaults=True)
+
+
+def _workspace(config: Config) -> dict[str, Any]:
+    return config.workspace.model_dump(exclude_defaults=True)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, sort_keys=True, default=str)
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _described(config: Config) -> str:
+    described = "; ".join(_command(check) for check in config.gate.checks)
+    if workspace := _workspace(config):
+        described += f"; [workspace] sets {_listed(workspace)}"
     if len(described) > SHOWN_CHARACTERS:
         described = described[:SHOWN_CHARACTERS] + "… and more than fits here: read the file first"
     # A control character must not hide part of a command.
@@ -78,4 +124,9 @@ def _command(check: Check) -> str:
     run = shlex.join(check.run) if isinstance(check.run, tuple) else check.run or check.kind
     words = [*(f"{name}={shlex.quote(value)}" for name, value in check.env.items()), run]
     place = "" if check.cwd == "." else f" in {check.cwd}"
-    return f"`{' '.join(words)}`{place}" + (f" with {check.options}" if check.options else "")
+    others = {key: value for key, value in _given(check).items() if key not in ("kind", "run", "env", "cwd")}
+    return f"`{' '.join(words)}`{place}" + (f" with {_listed(others)}" if others else "")
+
+
+def _listed(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{key} = {_json(value)}" for key, value in settings.items())
