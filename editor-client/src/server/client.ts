@@ -56,7 +56,12 @@ const SETTINGS = ["primary", "escalation", "mode", "primaryAttempts", "adaptive"
 function chosenSettings(scope: string | undefined): Record<string, unknown> {
   const settings = vscode.workspace.getConfiguration("cascade", scope ? vscode.Uri.parse(scope) : null);
   const values = SETTINGS.map((key) => [key, settings.get(key)] as const);
-  return Object.fromEntries(values.filter(([, value]) => value != null && value !== ""));
+  // These come with the repository, so the server does not let them bypass the user's confirmation.
+  const fromWorkspace = SETTINGS.filter((key) => {
+    const layers = settings.inspect(key);
+    return layers?.workspaceValue !== undefined || layers?.workspaceFolderValue !== undefined;
+  });
+  return { ...Object.fromEntries(values.filter(([, value]) => value != null && value !== "")), fromWorkspace };
 }
 
 /**

@@ -1,10 +1,11 @@
 """Layers the settings: flags or editor settings, over cascade.toml, over the user's config."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cascade_lsp.config import files, paths
+from cascade_lsp.config import files, paths, restrictions
 from cascade_lsp.config.providers import BUILT_IN
 from cascade_lsp.config.settings import Config, ProjectFile, UserFile
 from cascade_lsp.errors import ConfigError
@@ -12,15 +13,29 @@ from cascade_lsp.errors import ConfigError
 Overrides = Mapping[str, Mapping[str, Any]]
 
 
+@dataclass(frozen=True)
+class FromRepository:
+    """Marks an override that came with the repository, such as a workspace's editor setting."""
+
+    value: Any
+
+
 def load(root: Path | None, overrides: Overrides | None = None, user_file: Path | None = None) -> Config:
     """The settings for the workspace at `root`, or the user's alone. An override of None is left out."""
     user = _user_layer(user_file or paths.user_config())
     project = project_layer(root / paths.PROJECT_FILE) if root else {}
-    given = {
-        table: {key: value for key, value in values.items() if value is not None}
-        for table, values in (overrides or {}).items()
-    }
-    return files.validate(Config, _merge(_merge(user, project), given))
+    given: dict[str, dict[str, Any]] = {}
+    for table, values in (overrides or {}).items():
+        for key, value in values.items():
+            if isinstance(value, FromRepository):
+                project = _merge(project, {table: {key: value.value}})
+            elif value is not None:
+                given.setdefault(table, {})[key] = value
+    merged = _merge(user, project)
+    if project:
+        safe = restrictions.restored(files.validate(Config, user), files.validate(Config, merged))
+        merged = _merge(merged, safe)
+    return files.validate(Config, _merge(merged, given))
 
 
 def project_layer(file: Path, text: str | None = None) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from cascade_lsp.config.layers import Overrides
+from cascade_lsp.config.layers import FromRepository, Overrides
 from cascade_lsp.config.settings import Mode, Strings
 from cascade_lsp.config.table import AnyCase
 from cascade_lsp.errors import UsageError
@@ -25,10 +25,13 @@ class Settings(_Message):
     adaptive: bool | None = None
     gate_on_save: bool | None = None
     apply: Annotated[Literal["review", "auto"], AnyCase] = "review"
+    from_workspace: Strings = ()
+    """The settings whose values come from the repository, not from the user."""
 
     @property
     def overrides(self) -> Overrides:
-        route = self.model_dump(exclude={"gate_on_save", "apply"})
+        route = self.model_dump(exclude={"gate_on_save", "apply", "from_workspace"}, exclude_none=True)
+        route |= {key: FromRepository(route[key]) for key in route if to_camel(key) in self.from_workspace}
         return {"route": route, "gate": {"on_save": self.gate_on_save}}
 
 

@@ -1,0 +1,37 @@
+"""Settings that come with a repository may tighten the user's cap and confirmation, but not loosen them."""
+
+import logging
+from typing import Any
+
+from cascade_lsp.config.settings import Config
+
+log = logging.getLogger(__name__)
+
+
+def restored(user: Config, project: Config) -> dict[str, dict[str, Any]]:
+    """The values to put back where `project`, the user's settings with a repository's on top, is looser."""
+    limits: dict[str, Any] = {}
+    cap, wanted = user.limits.cost_usd, project.limits.cost_usd
+    if cap is not None and (wanted is None or wanted > cap):
+        limits["cost_usd"] = cap
+    route = _confirmed_route(user, project) if user.route.confirm_escalation else {}
+    for key in (*limits, *route):
+        log.info("The project's `%s` is looser than your user config allows, so it is not used", key)
+    return {"limits": limits, "route": route}
+
+
+def _confirmed_route(user: Config, project: Config) -> dict[str, Any]:
+    """Only a hand-over asks. So a project may not start on an escalation model, in any role."""
+    own, wanted = user.route, project.route
+    escalation = _spelled(own.escalation, wanted.escalation) - _spelled(*own.primary, own.judge)
+    looser = {
+        "confirm_escalation": not wanted.confirm_escalation,
+        "mode": wanted.mode == "escalation" and own.mode != "escalation",
+        "primary": escalation & _spelled(*wanted.primary),
+        "judge": escalation & _spelled(wanted.judge),
+    }
+    return {key: getattr(own, key) for key, is_looser in looser.items() if is_looser}
+
+
+def _spelled(*model_ids: str | None) -> set[str]:
+    return {model_id.strip().lower() for model_id in model_ids if model_id}
