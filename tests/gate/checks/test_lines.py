@@ -4,8 +4,15 @@ import sys
 
 import pytest
 
+from cascade_lsp.config.settings import Check, WorkspaceSettings
+from cascade_lsp.gate.checks.job import Job
 from cascade_lsp.gate.results import Lines
+from cascade_lsp.gate.runner import run_check
+from cascade_lsp.workspace.changes import Change, ChangeSet
+from cascade_lsp.workspace.scratch import lease
+from cascade_lsp.workspace.secrets import gather
 from tests.gate.checks.collecting import collect, expected, unreached
+from tests.projects import write
 
 CALC = '''"""Sums."""
 from __future__ import annotations
@@ -92,6 +99,32 @@ async def test_a_command_gives_lines_and_leaves_no_marks_in_bytecode(root, pytho
     assert (result.status, result.lines) == ("passed", {"calc.py": expected(CALC)}), result.output
     assert "own" in result.output
     assert not any(b"Cascade" in file.read_bytes() for file in root.rglob("calc.*.pyc"))
+
+
+async def test_lines_are_those_of_the_change_in_a_scratch_copy(root, isolation):
+    write(root, PROJECT | {"calc.py": "# Before the change.\n"})
+    changes = ChangeSet((Change("calc.py", (root / "calc.py").read_bytes(), CALC.encode()),))
+    async with (
+        lease(root, WorkspaceSettings(isolation=isolation), secrets=()) as scratch,
+        scratch.holding(changes) as site,
+    ):
+        job = Job(Check(name="tests", run=UNITTEST), site, changed=changes.paths, collect_lines=True)
+        result = await run_check(job, gather(root, ["."]))
+    assert (result.status, result.lines) == ("passed", {"calc.py": expected(CALC)}), result.output
+
+
+async def test_an_installed_copy_counts_and_a_rewritten_file_does_not(root):
+    script = "import sys; sys.path[:0] = ['env/site-packages']\n"
+    script += "open('b.py', 'w').write('x = 1'); import never, b"
+    files = {"src/never.py": NEVER, "env/site-packages/never.py": NEVER, "b.py": NEVER, "go.py": script}
+    result = await collect(root, "command", files, ("src/never.py", "b.py"), run=[sys.executable, "go.py"])
+    assert result.lines == {"src/never.py": Lines({1}, {2}), "b.py": Lines(set(), set(), {1, 2})}
+
+
+async def test_a_syntax_error_is_reported_as_without_collecting(root):
+    files = PROJECT | {"calc.py": "def f(:\n"}
+    results = [await collect(root, "pytest", files, ("calc.py",), collect_lines=on) for on in (False, True)]
+    assert results[0].findings == results[1].findings != ()
 
 
 async def test_lines_are_collected_only_on_request(root):
@@ -213,3 +246,10 @@ async def test_a_stale_coverage_file_is_not_read(root):
         root, "command", RUST | {"c": LCOV}, tuple(RUST), run="git --version", coverage="c"
     )
     assert (result.lines, result.lines_problem) == ({}, "the check wrote no coverage file at c")
+
+
+async def test_a_coverage_file_cannot_tell_whether_a_function_on_one_line_was_called(root):
+    files = {"a.js": "const f = () => 1;\n", "given": "SF:a.js\nDA:1,1\nend_of_record\n"}
+    run = [sys.executable, "-c", "import shutil; shutil.copy('given', 'c')"]
+    result = await collect(root, "command", files, ("a.js",), run=run, coverage="c")
+    assert result.lines == {"a.js": Lines(set(), set(), {1})}

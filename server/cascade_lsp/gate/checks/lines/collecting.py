@@ -3,7 +3,9 @@
 import logging
 import shutil
 import time
+from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from cascade_lsp.gate.checks.job import Broken, Job
 from cascade_lsp.gate.checks.kind import Kind
@@ -25,24 +27,36 @@ _BY_KIND: dict[str, tuple[type[Collector], ...]] = {
 
 async def run_collecting(kind: Kind, job: Job) -> CheckResult:
     own = _BY_KIND.get(job.check.kind, ()) if kind.is_test(job.check) else ()
-    collectors = [
-        collector(job, sources, job.temporary("lines"))
-        for collector in ((ReportLines,) if job.check.coverage else own)
-        if (sources := changed_sources(job, collector.suffixes))
-    ]
+    ways = (ReportLines,) if job.check.coverage else own
+    if not ways:
+        return await kind.run(job)
+    folder = job.temporary("lines")
     try:
-        env = dict(job.check.env)
-        for collector in collectors:
-            collector.folder.mkdir()
-            env |= collector.prepare()
+        collectors, env = await off_loop(lambda _: _prepare(ways, job, folder))
         result = await kind.run(replace(job, check=job.check.model_copy(update={"env": env})))
         if result.status == "failed" and any(collector.disturbed(result) for collector in collectors):
             job.ran.clear()
             return await kind.run(replace(job, started=time.monotonic()))
-        return await off_loop(lambda _: _with_lines(result, collectors)) if collectors else result
+        return await off_loop(lambda _: _with_lines(result, collectors))
     finally:
-        for collector in collectors:
-            shutil.rmtree(collector.folder, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _prepare(
+    ways: Iterable[type[Collector]], job: Job, folder: Path
+) -> tuple[list[Collector], dict[str, str]]:
+    """The collectors that have a file to watch, and the check's variables with theirs."""
+    collectors, env = [], dict(job.check.env)
+    for number, way in enumerate(ways):
+        try:
+            collector = way(job, changed_sources(job, way.suffixes), folder / str(number))
+            if collector.sources:
+                collector.folder.mkdir(parents=True)
+                env |= collector.prepare()
+                collectors.append(collector)
+        except (OSError, ValueError):
+            log.debug("%s collects nothing", way.__name__, exc_info=True)
+    return collectors, env
 
 
 def _with_lines(result: CheckResult, collectors: list[Collector]) -> CheckResult:

@@ -36,7 +36,7 @@ class CascadeLineMarks(mmap.mmap):
 
 class Watcher:
     def __init__(self, folder: str, roots: "list[str]", files: "dict[str, Any]") -> None:
-        """`files` has, by path, where its marks start, and the one-line functions' names by line."""
+        """`files` has, by path: where its marks start, their number, and its one-line functions."""
         self.folder, self.roots, self.files = folder, roots, files
         self.names = {path.rpartition("/")[2] for path in files}
         self.known: "dict[str, Any]" = {}  # noqa: UP037
@@ -81,18 +81,25 @@ class Watcher:
         if filename.startswith("<"):
             return None
         real = os.path.realpath(filename).replace(os.sep, "/")
-        for root in self.roots:
-            if real.startswith(root) and "/site-packages/" not in real and "/bin/" not in real[len(root) :]:
-                self.marks[SAW_PROJECT] = 1
-            if real.startswith(root) and real[len(root) :] in self.files:
-                return self.files[real[len(root) :]]
+        inside = next((real[len(root) :] for root in self.roots if real.startswith(root)), "")
+        if inside and "/site-packages/" not in real and "/bin/" not in inside:
+            self.marks[SAW_PROJECT] = 1
+        if inside in self.files:
+            entry = self.files[inside]
+            if self.is_same(real, entry):
+                return entry
+            self.marks[entry[0]] = 1  # something has rewritten it, so its lines have moved
+            return None
         # The check may have installed or built the project, and so copied the file.
-        for path, entry in self.files.items():
-            if real.split("/")[-2:] == path.split("/")[-2:] or real.endswith("/site-packages/" + path):
-                with open(real, "rb") as copy, open(self.roots[0] + path, "rb") as original:
-                    if copy.read() == original.read() and ("/site-packages/" in real or "/build/" in real):
-                        return entry
+        for folder in ("/site-packages/", "/build/lib/"):
+            for path, entry in self.files.items() if folder in real else ():
+                if ("/" + path).endswith("/" + real.rpartition(folder)[2]) and self.is_same(real, entry):
+                    return entry
         return None
+
+    def is_same(self, path: str, entry: "Any") -> bool:
+        with open(path, "rb") as found, open(os.path.join(self.folder, str(entry[0])), "rb") as watched:
+            return found.read() == watched.read()
 
     def on_call(self, code: "Any", offset: int) -> "Any":
         if self.find(code.co_filename):
@@ -142,6 +149,7 @@ class Watcher:
         usual = SourceFileLoader.get_code
 
         def get_code(loader: "Any", fullname: str) -> "Any":
+            __tracebackhide__ = True
             entry = type(loader) is SourceFileLoader and self.find(loader.path)
             # This code never reaches a .pyc file, where a later run would find it.
             return (entry and self.compile(loader, entry)) or usual(loader, fullname)

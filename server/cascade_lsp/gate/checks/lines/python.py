@@ -46,6 +46,7 @@ class PythonLines(Collector):
             if isinstance(parsed := outline(path, content), PythonOutline):
                 self._outlines[path] = parsed
                 self._files[path] = (end, len(content.splitlines()) + 1, _one_liners(parsed, content))
+                (self.folder / str(end)).write_bytes(content)
                 end += self._files[path][1]
         site = self.job.site
         roots = [f"{top.resolve().as_posix()}/" for top in (site.files, site.workspace)]

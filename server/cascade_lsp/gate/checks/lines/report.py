@@ -7,10 +7,13 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from cascade_lsp.gate.checks.job import Broken
-from cascade_lsp.gate.checks.lines.collector import Collector, NoLines, measured
+from cascade_lsp.gate.checks.lines.collector import Collector, NoLines
 from cascade_lsp.gate.results import Lines
+from cascade_lsp.workspace.functions import functions
+from cascade_lsp.workspace.languages import language
 from cascade_lsp.workspace.text_form import plain
 
+_INTERPRETED = ("python", "javascript", "typescript", "ruby", "lua")
 _Record = tuple[list[str], dict[int, bool]]
 """The paths that a file may have, and whether each of its lines ran."""
 
@@ -39,7 +42,14 @@ class ReportLines(Collector):
                 known |= {line: ran or known.get(line, False) for line, ran in hits.items()}
         if not found:
             raise NoLines(f"the coverage file {name} names none of the changed files")
-        return {path: measured(filter(hits.get, hits), hits) for path, hits in found.items()}
+        return {path: self._lines(path, hits) for path, hits in found.items()}
+
+    def _lines(self, path: str, hits: dict[int, bool]) -> Lines:
+        ran = frozenset(filter(hits.get, hits))
+        # In these languages, defining a function runs its first line, which may be its only one.
+        defined = functions(path, self.sources[path]) if language(path) in _INTERPRETED else []
+        unsure = ran & {function.first for function in defined if function.first in function.body}
+        return Lines(ran - unsure, frozenset(hits) - ran, unsure)
 
     def _source(self, printed: str) -> str | None:
         printed = printed.replace("\\", "/")
@@ -73,12 +83,7 @@ def _lcov(record: str) -> _Record:
         if not (match := re.match(r"(\d+),(-?\d[\d.e+]*)", entry)):
             raise ValueError("a DA line lacks its line number or its count")
         hits[int(match[1])] = hits.get(int(match[1]), False) or float(match[2]) > 0
-    # Defining a function runs its first line, which may be its only one.
-    counts = re.findall(r"^FNDA:(\d+),(.*)", record, re.M)
-    called = {name for count, name in counts if int(count)}
-    starts = re.findall(r"^FN:(\d+),(?:\d+,)?(.*)", record, re.M) if counts else []
-    idle = {int(line) for line, _ in starts} - {int(line) for line, name in starts if name in called}
-    return [record.partition("\n")[0].strip()], hits | dict.fromkeys(idle & hits.keys(), False)
+    return [record.partition("\n")[0].strip()], hits
 
 
 def _cobertura(root: ElementTree.Element) -> Iterator[_Record]:
