@@ -6,6 +6,8 @@ The quick tests are the rest. They need only Python and git, and one that starts
 import inspect
 import os
 import re
+import shutil
+import subprocess
 import sys
 from functools import cache
 from types import CodeType
@@ -77,7 +79,17 @@ def _missing_here(item, words):
         return None if sys.platform == "win32" else "Windows"
     if sys.platform != "linux" and any(map(LINUX_ONLY.search, words)):
         return "Linux's /proc or setsid"
+    sandboxed = hasattr(item, "callspec") and item.callspec.params.get("isolation") == "sandbox"
+    if sys.platform == "linux" and (sandboxed or "unshare" in words) and _refuses_namespaces():
+        return "user namespaces, which this system refuses"
     return posix_need(words) if sys.platform == "win32" else None
+
+
+@cache
+def _refuses_namespaces():
+    """As Ubuntu 24.04 does. Cascade is not asked, because a fault in it must not skip its own tests."""
+    probe = ["unshare", "--user", "--map-root-user", "--mount", "true"]
+    return bool(shutil.which("unshare") and subprocess.run(probe, capture_output=True).returncode)
 
 
 def posix_need(words):

@@ -13,7 +13,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # Ubuntu 24.04 refuses user namespaces, so checks are confined with Landlock there.
+        # Ubuntu 24.04 refuses user namespaces, so Landlock confines checks there. The job `test` allows them.
         os: [ubuntu-24.04, macos-latest, windows-latest]
         python: ["3.11", "3.15"]
     runs-on: ${{ matrix.os }}
