@@ -103,6 +103,12 @@ async def test_tests_that_cannot_load_are_kept_and_the_cause_is_told(tmp_path, w
     assert '\nname = "pytest"' in file.read_text()
 
 
+async def test_no_message_of_the_projects_is_written_to_the_config(tmp_path, with_pytest):
+    files = {"test_a.py": "raise ValueError('cannot reach db://me:hunter2@host')\n"}
+    text = (await set_up(write(tmp_path / "shop", files), print)).read_text()
+    assert ("(ValueError)" in text, "hunter2" in text) == (True, False)
+
+
 MANAGE = """import os, sys
 from django.core.management import execute_from_command_line
 os.environ["DJANGO_SETTINGS_MODULE"] = "settings"

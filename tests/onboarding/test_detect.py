@@ -163,6 +163,7 @@ REPORT = '--reporter=junit "--outputFile={tmp}/junit.xml"'
     [
         ("npm run lint && vitest run --typecheck", [f"vitest run --typecheck {REPORT}"]),
         ("tsc --noEmit && vitest && tsd", [f"tsc --noEmit && vitest --run {REPORT} && tsd"]),
+        ("pnpm lint && pnpm vitest run", [f"pnpm vitest run {REPORT}"]),
         ("npm run build && npm run unit", [f"npm run build && vitest run unit {REPORT}"]),
         ("npm run unit && vitest run e2e", [f"vitest run unit {REPORT}", f"vitest run e2e {REPORT}"]),
     ],

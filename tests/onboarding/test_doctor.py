@@ -121,6 +121,12 @@ async def test_a_test_that_only_the_copy_skips_or_lacks_points_to_include(tmp_pa
         assert await troubles(project(tmp_path, files, check, workspace=workspace)) == []
 
 
+async def test_an_ignored_folder_that_a_failure_names_is_suggested(tmp_path):
+    files = {**IGNORED, "calc.py": FIXED + "open('data/rows.csv').close()\n"}
+    [trouble] = await troubles(project(tmp_path, files))
+    assert trouble.endswith('include = ["data/"]')
+
+
 async def test_a_test_that_is_skipped_in_both_places_is_no_fault(tmp_path):
     files = {**IGNORED, "test_rows.py": SKIPS.replace("rows.csv", "absent.csv")}
     assert await troubles(project(tmp_path, files)) == []

@@ -87,7 +87,9 @@ async def _examine_check(
         async with as_saved(root, config.workspace, config.secret_variables) as site:
             there = await run_at(site)
         if there.status == "passed" and not passed:
-            diagnosis = checks.fails_only_in_copy(check, whole, missing_tests.advice(scratch, ignored))
+            diagnosis = checks.fails_only_in_copy(
+                check, whole, missing_tests.advice(scratch, ignored, whole.output)
+            )
         elif diagnosis.health != "fault":
             diagnosis = missing_tests.explain(check, whole, there, scratch, ignored) or diagnosis
     if diagnosis.health == "fault" or "completion" not in check.on:

@@ -4,7 +4,8 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 
 from cascade_lsp.config.settings import Check
@@ -44,18 +45,22 @@ def explain(
     names = f": {', '.join(list(missing)[:_SHOWN])}{', …' * (len(missing) > _SHOWN)}" if missing else ""
     detail = f"the scratch copy skips or lacks {counted(count, 'test')} that your own files run{names}"
     files = [path for test in missing if (path := test.partition("::")[0]) in scratch.files]
-    return Diagnosis("check", check.name, "fault", detail, advice(scratch, ignored, files))
+    return Diagnosis("check", check.name, "fault", detail, advice(scratch, ignored, _text(scratch, files)))
 
 
-def advice(scratch: Scratch, ignored: Sequence[str], test_files: Sequence[str] = ()) -> str:
-    """Names the ignored files that the tests mention."""
+def advice(scratch: Scratch, ignored: Sequence[str], clues: str) -> str:
+    """Names the ignored files that `clues` mention, or else those that any test mentions."""
     general = "list the ignored files that it needs under [workspace] include in cascade.toml"
-    for files in (test_files, [path for path in scratch.files if roles.is_test(path)]):
-        texts = (scratch.original(path) or b"" for path in files[:_MAX_TEST_FILES])
-        words = set(re.findall(r"[\w.-]+", b"\n".join(texts).decode(errors="replace")))
+    for text in (clues, _text(scratch, filter(roles.is_test_module, scratch.files))):
+        words = set(re.findall(r"[\w.-]+", text))
         if named := [path for path in ignored if path.rstrip("/").rpartition("/")[2] in words]:
             return f"{general}; probably include = {json.dumps(named[:_SHOWN], ensure_ascii=False)}"
     return general
+
+
+def _text(scratch: Scratch, paths: Iterable[str]) -> str:
+    contents = (scratch.original(path) or b"" for path in islice(paths, _MAX_TEST_FILES))
+    return b"\n".join(contents).decode(errors="replace")
 
 
 def _ran(result: CheckResult) -> Counter[str]:

@@ -18,7 +18,19 @@ _JUNIT_SINCE_NODE = (20, 8)
 _CALLS_SCRIPT = re.compile(r"(?:npm run(?:-script)?|(?:pnpm|yarn)(?: run)?|bun run|node --run)(?: -s)? (\S+)")
 _AUDIT = re.compile(r"(npx )?(aud|audit-ci|snyk test|(npm(@\S+|@'.*')?|pnpm|yarn( npm)?) audit)( [^;|]*)?")
 _IN_EVERY_MEMBER = ("pnpm -r", "pnpm --recursive", "npm --workspaces", "npm -ws", "yarn workspaces", "lerna")
-_HARMLESS_OPTIONS = {"run", "foreach", "-A", "--all", "--if-present", "--parallel", "--stream", "--no-bail"}
+_MANAGERS = ("pnpm", "yarn")
+_LAUNCHERS = {*_MANAGERS, "exec", "npx", "bunx", "cross-env", "c8", "nyc"}
+_HARMLESS_OPTIONS = {
+    "--color",
+    "run",
+    "foreach",
+    "-A",
+    "--all",
+    "--if-present",
+    "--parallel",
+    "--stream",
+    "--no-bail",
+}
 
 
 def checks(project: ProjectFolder) -> Iterator[Proposal]:
@@ -40,7 +52,7 @@ def checks(project: ProjectFolder) -> Iterator[Proposal]:
     for names, tool, pace, config in (
         (("lint",), "eslint", Pace.LINT, project.first("eslint.config.*", ".eslintrc*")),
         (
-            ("typecheck", "type-check", "check-types", "types"),
+            ("typecheck", "type-check", "check-types", "types", "test:types"),
             "tsc",
             Pace.COMPILE,
             project.first("tsconfig.json"),
@@ -157,7 +169,9 @@ def _reported(project: ProjectFolder, step: str, scripts: dict[str, str]) -> tup
 
 def _reporting(project: ProjectFolder, command: str) -> _Reporting | None:
     words = _words(command)
-    program = next((word for word in words if "=" not in word and word not in ("cross-env", "npx")), "")
+    program = next((word for word in words if "=" not in word and word not in _LAUNCHERS), "")
+    if program in (project.value("package.json", "scripts") or ()) and words[0] in _MANAGERS:
+        return None  # `pnpm vitest` runs the script of that name, if there is one
     junit = {"kind": "junit", "report": _REPORT}
     if program == "vitest" and not any(word.startswith("--outputFile") for word in words):
         once = [] if {"run", "--run"} & set(words) else ["--run"]

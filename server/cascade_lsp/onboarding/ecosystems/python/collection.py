@@ -8,11 +8,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cascade_lsp.gate.checks.job import last_line
 from cascade_lsp.onboarding.project import PATIENCE_SECONDS, Proposal
 from cascade_lsp.workspace.site import Site
 
-_ERROR = re.compile(r"^(?:E +)?([\w.]*(?:Error|Exception|ImproperlyConfigured)\b.*)", re.M)
+# The cause goes into cascade.toml, which is shared. So it leaves out a message that could hold a secret.
+_ERROR = re.compile(
+    r"^(?:E +)?(?:\w+\.)*(\w*(?:Error|Exception|ImproperlyConfigured)\b(?:: No module named '[\w.]+')?)", re.M
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Collected:
     files: tuple[str, ...] = ()
     """One path for each test, relative to the workspace."""
     errors: int = 0
+
+    timed_out: bool = False
 
     def __add__(self, other: "Collected") -> "Collected":
         return Collected(self.checks + other.checks, self.files + other.files, self.errors + other.errors)
@@ -41,7 +45,7 @@ async def collect(site: Site, check: Proposal) -> Collected:
     command = [python, str(script), str(answer), *arguments]
     done = await site.run(command, cwd=check.keys.get("cwd", "."), timeout=PATIENCE_SECONDS)
     if done.status is None:  # a large suite, which is no fault
-        return Collected((check,))
+        return Collected((check,), timed_out=True)
     try:
         said = json.loads(answer.read_bytes())
         paths = {file: site.relative(file) or file for file in set(said["files"])}
@@ -50,6 +54,6 @@ async def collect(site: Site, check: Proposal) -> Collected:
         files, errors = (), [done.output]
     lacks = check.lacks
     if errors and not lacks:
-        error = (_ERROR.findall(errors[0]) or [last_line(errors[0])])[-1][:200].strip()
-        lacks = f"a fix, because {'some of ' * bool(files)}its tests do not load ({error})"
+        cause = "".join(f" ({error})" for error in _ERROR.findall(errors[0])[-1:])
+        lacks = f"a fix, because {'some of ' * bool(files)}its tests do not load{cause}"
     return Collected((replace(check, collected=len(files), lacks=lacks),), files, len(errors))

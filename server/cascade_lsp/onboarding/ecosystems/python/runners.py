@@ -25,6 +25,8 @@ async def _settle_pytest(
     project: ProjectFolder, check: Proposal, is_configured: bool, site: Site
 ) -> Sequence[Proposal]:
     whole = await collect(site, project.placed(check))
+    if whole.timed_out:
+        return whole.checks
     if not is_configured and _missed(project, whole):
         # By default pytest passes over `tests.py` and `testcalc.py`, which unittest would run.
         wider = await collect(site, project.placed(_with(check, "-o", "python_files=test*.py *_test.py")))
@@ -95,6 +97,8 @@ def django_check(project: ProjectFolder) -> Proposal | None:
 async def _settle_django(project: ProjectFolder, check: Proposal, site: Site) -> Sequence[Proposal]:
     """Django searches only packages, so it must be told of an app under `apps/` with no `__init__.py`."""
     choices = [await collect(site, project.placed(check))]
+    if choices[0].timed_out:
+        return choices[0].checks
     missed = [path for path in _missed(project, choices[0]) if layout.import_root(project, path)]
     folders = sorted({_outermost_package(project, path) for path in missed})
     # Which name is right for such an app depends on what the project puts on its import path.
