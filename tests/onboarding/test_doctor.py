@@ -123,7 +123,7 @@ async def test_a_test_that_only_the_copy_skips_or_lacks_points_to_include(tmp_pa
 
 async def test_an_ignored_folder_that_a_failure_names_is_suggested(tmp_path):
     files = {**IGNORED, "calc.py": FIXED + "open('data/rows.csv').close()\n"}
-    [trouble] = await troubles(project(tmp_path, files))
+    [trouble] = await troubles(project(tmp_path, files, workspace={"isolation": "copy"}))
     assert trouble.endswith('include = ["data/"]')
 
 
