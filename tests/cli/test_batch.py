@@ -76,13 +76,15 @@ def test_the_cap_covers_the_whole_batch_and_outlasts_a_restart(server, project, 
 def test_the_cap_is_the_batchs_in_words_and_its_total_keeps_the_lines_that_were_removed(server, project):
     tasks(project, f"{FIRST}\n{SECOND}\n")
     dear = edit("b + a", "a + b")
-    dear.usage = (6_000, 1)
+    dear.usage = (8_000, 1)
     server.script("small", FIX[0], Say(usage=dear.usage), dear)
-    _, outcomes, document = batch(project, "--max-cost", "0.01")
+    _, outcomes, document = batch(project, "--max-cost", "0.02")
     assert outcomes == [(1, "verified"), (2, "error")]
     assert document["tasks"][1]["reason"] == "the batch reached its spending cap"
     tasks(project, '{"task": "another"}')
-    assert batch(project, "--max-cost", "0.01")[2]["cost_usd"] == document["cost_usd"] > 0.012
+    _, outcomes, later = batch(project, "--max-cost", "0.02")
+    assert outcomes == [(1, "pending")]
+    assert 0.016 < later["cost_usd"] == document["cost_usd"] <= 0.02
 
 
 def test_resuming_says_what_became_of_a_change_and_leaves_it_to_the_user(server, project):

@@ -126,10 +126,23 @@ async def test_passing_attempts_must_agree_on_a_compared_output(server, engine_f
 
 
 async def test_the_spending_cap_ends_the_run_without_escalating(server, engine_for):
-    server.always("small", Call("list_files"))
-    run = await engine_for(limits={"cost_usd": 0.0001}).run(Task(TASK))
+    costly = Call("list_files")
+    costly.usage = (6_000, 100)
+    server.always("small", costly)
+    run = await engine_for(limits={"cost_usd": 0.01}).run(Task(TASK))
     assert run.outcome == "error" and "spending cap" in run.reason
     assert len(server.calls()) == 1 and len(run.attempts) == 1
+    assert server.calls()[0].body["max_tokens"] < 5000 and run.cost_usd <= 0.01
+
+
+async def test_a_primary_with_no_price_hands_over_when_its_tokens_run_out(server, engine_for):
+    costly = Call("list_files")
+    costly.usage = (300_000, 100)
+    server.always("unpriced", costly)
+    server.script("large", *FIX)
+    run = await engine_for(route={"primary": "box/unpriced", "escalation": "box/large"}).run(Task(TASK))
+    assert (run.outcome, run.lane, len(server.calls("unpriced"))) == ("verified", "escalation", 1)
+    assert "500,000 tokens" in run.attempts[0].reason
 
 
 @pytest.mark.parametrize("how", ["cancel", "task"])

@@ -28,6 +28,8 @@ class Batch:
         name = hashlib.sha256(bytes(file.resolve())).hexdigest()[:16]
         self._file = paths.state_dir(engine.root) / "batches" / f"{name}.jsonl"
         self._ledger = Ledger(self._file)
+        self._was_capped = False
+        """What is left of the cap was too little for a call."""
 
     @property
     def spent_usd(self) -> float:
@@ -35,7 +37,7 @@ class Batch:
 
     @property
     def _is_spent(self) -> bool:
-        return self._cap is not None and self.spent_usd >= self._cap
+        return self._was_capped or (self._cap is not None and self.spent_usd >= self._cap)
 
     async def run(self, emit: Emit) -> AsyncIterator[BatchItem]:
         try:
@@ -92,6 +94,9 @@ class Batch:
         if self._apply:
             run = await self._engine.apply_if_verified(run, emit=emit)
         outcome, reason = self._result(run)
+        self._was_capped |= reason == _SPENT
+        if reason == _SPENT and not run.known_usd:  # No call was made, so the task has not begun.
+            return replace(item, outcome="pending", reason=_SPENT)
         return self._ledger.note(
             replace(item, outcome=outcome, reason=reason, applied=run.applied, cost_usd=run.cost_usd)
         )

@@ -42,11 +42,8 @@ class Model:
     def __init__(self, ref: ModelRef, emit: Emit = ignore, cap: SpendingCap | None = None) -> None:
         self._cap, self._input_bound = cap or SpendingCap(), token_bounds.InputBound()
         self.ref, self._emit = ref, emit
-        self._client, self._wire, self._quirks = (
-            ProviderClient(ref.provider),
-            WIRES[ref.provider.kind],
-            RefusedFields(ref),
-        )
+        self._client, self._wire = ProviderClient(ref.provider), WIRES[ref.provider.kind]
+        self._quirks = RefusedFields(ref)
         self._adopt(discovery.ModelFacts())
         self._to_announce: list[str] = []
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from cascade_lsp.errors import ModelError
 from cascade_lsp.events import Lane
 from cascade_lsp.gate.results import Verdict
+from cascade_lsp.models.cap import CapReached
 from cascade_lsp.models.messages import Message
 from cascade_lsp.record.runs import Attempt, total
 from cascade_lsp.run.setup import Setup
@@ -36,14 +37,14 @@ class LiveAttempt:
             emit=setup.emit,
         )
         self._first_cost, self._started = len(setup.budget.costs), time.monotonic()
-        self._capped: str | None = None
 
     async def run(self) -> Attempt:
         stopped = error = None
+        capped = False
         try:
             stopped = await self._worker.run()
         except ModelError as fault:
-            error = str(fault)
+            error, capped = str(fault), isinstance(fault, CapReached)
         finally:
             if self._watchdog:
                 await self._watchdog.aclose()
@@ -63,9 +64,8 @@ class LiveAttempt:
         unfinished = (error or stopped) and (verdict.evidence != "proven" or self._start)
         if verdict.status != "failed" and not unfinished:
             return attempt
-        if error or self._capped:
-            reason = error or self._capped or ""
-            return replace(attempt, verdict="error", reason=reason, evidence=None, interrupted=not error)
+        if error:
+            return replace(attempt, verdict="error", reason=error, evidence=None, interrupted=capped)
         if stopped and verdict.status != "failed":
             return replace(attempt, verdict="failed", reason=f"{stopped}, before it finished", evidence=None)
         return replace(attempt, reason=f"{stopped}; {verdict.reason}") if stopped else attempt
@@ -95,5 +95,4 @@ class LiveAttempt:
         )
 
     async def _supervise(self, messages: Sequence[Message]) -> str | None:
-        self._capped = self._budget.refusal(self._model.ref)
-        return self._capped or (await self._watchdog.stuck(messages) if self._watchdog else None)
+        return await self._watchdog.stuck(messages) if self._watchdog else None

@@ -55,9 +55,13 @@ async def set_up(request: Request, plan: Plan, emit: Emit) -> AsyncIterator[Setu
     """Spends nothing. The models are tried while the files are copied, and the baseline starts at once."""
     config, task = request.config, request.task
     judge = config.route.judge if plan.primaries else None
+    caps = [cap for cap in (config.limits.cost_usd, task.cost_cap_usd) if cap is not None]
+    budget = Budget(min(caps, default=None), emit)
     async with AsyncExitStack() as stack:
         ids = filter(None, dict.fromkeys([*plan.primaries, plan.escalation, judge]))
-        models = {i: await stack.enter_async_context(Model(config.model(i), emit)) for i in ids}
+        models = {
+            i: await stack.enter_async_context(Model(config.model(i), emit, cap=budget.cap)) for i in ids
+        }
         preparing = [asyncio.create_task(model.prepare()) for model in models.values()]
         stack.push_async_callback(_stop, preparing)
 
@@ -70,8 +74,6 @@ async def set_up(request: Request, plan: Plan, emit: Emit) -> AsyncIterator[Setu
         await stack.enter_async_context(aclosing(gate))
         await asyncio.gather(*preparing)
 
-        caps = [cap for cap in (config.limits.cost_usd, task.cost_cap_usd) if cap is not None]
-        budget = Budget(min(caps, default=None), emit)
         yield Setup(config, work, models, models.get(judge or ""), scratch, gate, budget, emit)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from cascade_lsp.errors import ModelError
+from cascade_lsp.models.cap import CapReached
 from cascade_lsp.models.messages import Message
 from cascade_lsp.models.model import Model
 from cascade_lsp.routing import judge
@@ -32,7 +33,7 @@ class Watchdog:
             self._streak = self._streak + 1 if vote.escalate else 0
             if self._streak >= CONFIRMATIONS:
                 return f"the judge found it stuck: {vote.reason[:200]}"
-        if len(messages) > 1 and self._calls < MAX_CALLS and not self._budget.refusal(self._model.ref):
+        if len(messages) > 1 and self._calls < MAX_CALLS:
             self._calls += 1
             turns = [(message.role, _words(message)) for message in messages[1:]]
             self._pending = asyncio.create_task(self._vote(judge.transcript("", self._task, turns)))
@@ -48,6 +49,8 @@ class Watchdog:
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 reply = await self._model.complete(judge.RUBRIC, [Message("user", transcript)], lost=charge)
+        except CapReached:
+            return None
         except (ModelError, TimeoutError) as error:
             log.warning("The judge gave no vote: %s", str(error) or "it timed out")
             return None
