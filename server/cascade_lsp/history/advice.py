@@ -75,8 +75,8 @@ def _gate(figures: Figures, runs: Record) -> Iterator[str]:
 def _cut_short(figures: Figures, runs: Record) -> Iterator[str]:
     if _often(capped := sum(lane["capped"] for lane in figures.lanes), runs["runs"]):
         yield (
-            f"{capped:,} of {runs['runs']:,} runs reached a spending cap. Raise `limits.cost_usd` or the "
-            "batch's `--max-cost`, or split such tasks."
+            f"{capped:,} of {runs['runs']:,} runs reached a spending cap. Raise `limits.cost_usd` in your "
+            "user config or the batch's `--max-cost`, or split such tasks."
         )
     for lane in figures.lanes:
         if _often(errors := lane["error"] - lane["capped"], lane["attempts"]):

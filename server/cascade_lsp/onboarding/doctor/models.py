@@ -69,10 +69,10 @@ def _describe(model: Model, reply: Reply, seconds: float) -> list[Diagnosis]:
         facts.append(f"{model.context_tokens:,} tokens of context")
 
     if price is None:
-        unknown = "its price is unknown, so its cost is not counted against the spending cap"
+        unknown = "its price is unknown, so the spending cap can only limit its tokens"
         doubts.append((unknown, _setting(ref, "price = { input = …, output = … }")))
     else:
-        free = not (price.input or price.output)
+        free = price.is_free
         facts.append("free" if free else f"${price.input:g} in, ${price.output:g} out per million tokens")
 
     warnings = [Diagnosis("model", ref.id, "warning", *doubt) for doubt in doubts]
