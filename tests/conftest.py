@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from cascade_lsp.config.providers import BUILT_IN
-from cascade_lsp.workspace.confinement import launch
+from cascade_lsp.workspace.confinement import launch, mechanism
 from scripts import tools
 from tests.refusing import WITHOUT_NAMESPACES
 from tests.scripted.server import ScriptedServer
@@ -75,7 +75,11 @@ def cargo(use_tool):
 
 @pytest.fixture(params=["copy", "sandbox"])
 def isolation(request, monkeypatch):
-    """Also takes "landlock", which is the sandbox on a Linux that refuses namespaces."""
+    """Also takes a kind of sandbox: "namespaces", or "landlock" on a Linux that refuses them."""
+    if request.param == "namespaces":
+        if mechanism.find().name != "namespaces":
+            pytest.skip("needs Linux's namespaces")
+        return "sandbox"
     if request.param == "landlock":
         if sys.platform != "linux":
             pytest.skip("Landlock is Linux's")

@@ -150,7 +150,7 @@ def run_on_a_full_disk(root, folder, free, then, out):
     return int((out / "status").read_text()), json.loads((out / "first.json").read_text()), messages
 
 
-@pytest.mark.parametrize("isolation", ["sandbox"], indirect=True)
+@pytest.mark.parametrize("isolation", ["namespaces"], indirect=True)
 @pytest.mark.parametrize("pages", [0, 5])
 def test_a_full_disk_under_the_workspace_leaves_it_whole_and_the_change_for_later(
     server, tmp_path, isolation, pages
@@ -163,7 +163,7 @@ def test_a_full_disk_under_the_workspace_leaves_it_whole_and_the_change_for_late
     assert cascade(root, "run", TASK).returncode == 0 and state(out / "end") == state(root)
 
 
-@pytest.mark.parametrize("isolation", ["sandbox"], indirect=True)
+@pytest.mark.parametrize("isolation", ["namespaces"], indirect=True)
 def test_a_full_disk_under_cascades_home_is_named_and_never_blamed_on_a_model(
     server, tmp_path, home, isolation
 ):

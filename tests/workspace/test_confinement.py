@@ -14,8 +14,8 @@ from cascade_lsp.workspace.confinement import seatbelt
 from tests.projects import write
 from tests.workspace.steps import NOTHING, attempt, printed, state
 
-both = pytest.mark.parametrize("isolation", ["sandbox", "landlock"], indirect=True)
-namespaces = pytest.mark.parametrize("isolation", ["sandbox"], indirect=True)
+both = pytest.mark.parametrize("isolation", ["namespaces", "landlock"], indirect=True)
+namespaces = pytest.mark.parametrize("isolation", ["namespaces"], indirect=True)
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these are Linux's mechanisms")
 
 OWN_SERVERS = """
@@ -191,7 +191,8 @@ async def test_a_command_gets_its_environment_and_signals_as_they_were(leased, m
     assert (done.status, done.output) == (128 + 15, "y\n\n")
 
 
-def test_it_works_for_an_ordinary_user_with_mounts_below_home_and_the_workspace(user):
+@namespaces
+def test_it_works_for_an_ordinary_user_with_mounts_below_home_and_the_workspace(user, isolation):
     root = write(user / "project", {".gitignore": "data", "data/under": ""})
     write(user, {"disks/one/under": "", "app.db": "rows", ".ssh/key": "hunter2"})
     before = state(user)

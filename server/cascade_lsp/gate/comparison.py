@@ -73,6 +73,10 @@ def compare(
     may_lose: Callable[[str], bool] = lambda test: False,
 ) -> Difference:
     """`may_lose` says whether the user has let a test go, by lifting its file's protection."""
+    if deleted := newly_deleted(before, after):
+        more = f" and {counted(len(deleted) - 3, 'other file')}" if deleted[3:] else ""
+        problem = f"the change would delete the user's {', '.join(deleted[:3])}{more}"
+        return Difference(new=(Finding(problem),), summary=problem)
     if after.status == "skipped" and not after.idle:
         if before.status == "skipped":
             return Difference()
@@ -104,6 +108,16 @@ def compare(
     fixed = [] if blind or after.status == "skipped" or (before.timed_out and not before.errors) else gone
     fixed = [f for f in fixed if _is_fixed(f, before, after)]
     return Difference(tuple(new), tuple(existing), tuple(fixed), tuple(dropped), summary, blind)
+
+
+def newly_deleted(before: CheckResult, after: CheckResult) -> list[str]:
+    """The user's files that the check leaves alone on the untouched copy, and deletes after the change."""
+    folders = tuple(path for path in before.deleted if path.endswith("/"))
+    return sorted(
+        path
+        for path in after.deleted - before.deleted
+        if not path.endswith("/") and not path.startswith(folders)
+    )
 
 
 def _match(

@@ -9,6 +9,7 @@ from typing import Literal
 from cascade_lsp.config.settings import GateSettings
 from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.gate import baseline as baselines
+from cascade_lsp.gate import network
 from cascade_lsp.gate.integrity.protection import Objection, Protection
 from cascade_lsp.gate.proof import Goal
 from cascade_lsp.gate.results import CheckResult, GateResult, Target, Verdict
@@ -23,8 +24,9 @@ class Gate:
     def __init__(
         self, settings: GateSettings, scratch: Scratch, *, allow_edit: Sequence[str] = (), emit: Emit = ignore
     ) -> None:
-        self._on_save_only = {check.name: check for check in settings.checks if "completion" not in check.on}
-        self._checks = tuple(check for check in settings.checks if "completion" in check.on)
+        checks = network.with_answers(scratch.workspace, settings.checks)
+        self._on_save_only = {check.name: check for check in checks if "completion" not in check.on}
+        self._checks = tuple(check for check in checks if "completion" in check.on)
         self._scratch, self._emit = scratch, emit
         self._protection_for = partial(
             Protection, settings, scratch.files, scratch.original, allow_edit, scratch.links()
@@ -99,7 +101,7 @@ class Gate:
         )
         last = (await tester.run(changes, checks, fix_existing=fix_existing))[-1]
         if (
-            last.result.status == "skipped"
+            (last.result.status == "skipped" or last.result.deleted)
             and last.difference.new
             and tester.baseline[last.check.name].cached
         ):

@@ -72,6 +72,10 @@ class CheckResult:
     stopped_early: bool = False
     """It stopped at a failure, as it was asked to, so tests that it does not list may still exist."""
     exit_status: int | None = None
+    deleted: frozenset[str] = frozenset()
+    """The user's files that it would have deleted, had it not been confined. A folder ends in `/`."""
+    blocked: tuple[str, ...] = ()
+    """If it did not pass: the services that it tried and was not allowed to reach."""
     tally: int | None = None
     """How many tests it says that it ran, where it does not list them."""
     test_files: Mapping[str, float] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from pathlib import PurePosixPath, PureWindowsPath
 from cascade_lsp.config.settings import Check
 from cascade_lsp.errors import CascadeError, ConfigError
 from cascade_lsp.events import CheckEnded, CheckStarted, Emit, ignore
+from cascade_lsp.gate import network
 from cascade_lsp.gate.checks.job import Broken, CannotRun, Job, TimedOut
 from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.patterns import Patterns
@@ -55,7 +56,7 @@ async def check_site(
     secrets = gather(site.files, [check.cwd for check in checks]).with_variables(c.env for c in checks)
     changed = None if saved is None else tuple(sorted(saved))
     results: list[CheckResult] = []
-    for check in checks:
+    for check in network.with_answers(site.workspace, checks):
         if fail_fast and any(result.status == "failed" for result in results):
             results.append(CheckResult(check.name, "not_run"))
         else:
@@ -75,9 +76,20 @@ async def run_check(job: Job, secrets: Secrets, emit: Emit = ignore) -> CheckRes
         result = replace(result, fingerprint=_fingerprint(job))
     status = job.ran[-1].status if job.ran else None
     result = replace(result, seconds=time.monotonic() - job.started, exit_status=status)
+    result = _with_what_confinement_saw(result, job)
     result = quoted(result, secrets, (job.site.files, job.site.workspace))
     emit(CheckEnded(check.name, job.stage, result.status, result.summary, result.seconds))
     return result
+
+
+def _with_what_confinement_saw(result: CheckResult, job: Job) -> CheckResult:
+    deleted = frozenset(path for done in job.ran for path in done.deleted)
+    tried = dict.fromkeys(service for done in job.ran for service in done.blocked)
+    blocked = () if result.status == "passed" else tuple(tried)
+    if blocked and job.stage == "workspace":
+        why = f"it needs `network = true` to reach {blocked[0]}"
+        result = replace(result, summary=f"{result.summary}; {why}")
+    return replace(result, deleted=deleted, blocked=blocked)
 
 
 async def _outcome(job: Job) -> CheckResult:

@@ -1,6 +1,7 @@
 """Says what a check's result on the untouched scratch copy means for the gate."""
 
 from cascade_lsp.config.settings import Check
+from cascade_lsp.gate import network
 from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis, Health
@@ -26,6 +27,9 @@ def explain(check: Check, in_copy: CheckResult, lacks: str | None) -> Diagnosis:
         return said("ok", result)
 
     problem = in_copy.summary + _first_complaint(in_copy)
+    if in_copy.blocked:
+        hint = "if a model's code may change the data there, set `network = true` for it in cascade.toml"
+        return said("fault" if network.is_open(check) else "warning", problem, hint)
     if in_copy.timed_out:
         return said(
             "fault", problem, "raise its `timeout`, or make sure that its command does not wait for input"
