@@ -21,7 +21,7 @@ OUTSIDE_PROGRAMS = {
     *("go", "cargo", "rustc", "node", "npm", "npx", "pnpm", "yarn", "tsc", "eslint", "java", "mvn", "gradle"),
     *("make", "cc", "gcc", "clang", "dbt", "chromium", "google-chrome", "docker", "nvim", "ollama"),
 }
-WHOLE_RUNS = {"Engine", "Gate", "Editor", "CASCADE", "PYTEST", "check_site", "cascade_lsp.cli"}
+WHOLE_RUNS = {"Engine", "Gate", "Editor", "CASCADE", "PYTEST", "check_site", "examine", "cascade_lsp.cli"}
 """Code that names one of these starts Cascade or a real check, which takes a second or more."""
 
 POSIX_NAMES = {
