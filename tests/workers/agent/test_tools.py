@@ -2,7 +2,7 @@ import pytest
 
 from cascade_lsp.errors import Refused
 from cascade_lsp.models.messages import Message, ToolCall
-from cascade_lsp.workers.agent import conversation, prompts, tools
+from cascade_lsp.workers.agent import conversation, prompts, reading
 from cascade_lsp.workers.agent.tools import Toolbox
 
 
@@ -22,7 +22,7 @@ async def test_search_and_listing_see_the_draft_and_no_private_file(draft_of):
 
 
 async def test_a_search_that_backtracks_without_end_is_stopped(draft_of, monkeypatch):
-    monkeypatch.setattr(tools, "SEARCH_SECONDS", 0.2)
+    monkeypatch.setattr(reading, "SEARCH_SECONDS", 0.2)
     with pytest.raises(Refused, match="too long"):
         await use(await draft_of({"a.txt": "a" * 80 + "!"}), "search", pattern=r"^(a|aa)+\1$")
 
@@ -59,7 +59,7 @@ async def test_a_command_sees_the_draft_and_its_edits_join_it(draft_of):
 
 def test_a_large_project_is_listed_by_folder():
     paths = ["README.md", *(f"src/{folder}/{n}.py" for folder in "ab" for n in range(400))]
-    assert tools.listing(tuple(paths)) == "README.md\nsrc/a/ (400 files)\nsrc/b/ (400 files)"
+    assert reading.listing(tuple(paths)) == "README.md\nsrc/a/ (400 files)\nsrc/b/ (400 files)"
 
 
 def test_old_tool_output_goes_first_then_old_turns_and_the_task_stays():
@@ -75,5 +75,11 @@ def test_old_tool_output_goes_first_then_old_turns_and_the_task_stays():
 
 async def test_a_search_gives_each_line_once_however_many_matches_it_holds(draft_of):
     draft = await draft_of({"min.js": "x\n" + "a;" * 1_000_000 + "\n\nb\na"})
-    found = await Toolbox(draft, None, commands=False, max_chars=1000).search("a|^b$")
+    found = await reading.Reader(draft, 1000).search("a|^b$")
     assert [line[:12] for line in found.split("\n")] == ["min.js:2: a;", "min.js:4: b", "min.js:5: a"]
+
+
+async def test_an_unknown_argument_is_refused_and_the_known_ones_are_named(draft_of):
+    tools = Toolbox(await draft_of({"a.txt": "a\n"}), None, commands=False, max_chars=1000)
+    with pytest.raises(Refused, match=r"no argument `offset`.*it takes path, line"):
+        await tools.run(ToolCall("1", "read_file", {"path": "a.txt", "offset": 3}))

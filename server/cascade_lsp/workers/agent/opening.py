@@ -7,8 +7,8 @@ from cascade_lsp.errors import Refused
 from cascade_lsp.models.messages import estimate_tokens
 from cascade_lsp.workers.agent import context, prompts
 from cascade_lsp.workers.agent.draft import Draft
+from cascade_lsp.workers.agent.reading import head_and_tail, listing
 from cascade_lsp.workers.agent.source import shown
-from cascade_lsp.workers.agent.tools import head_and_tail, listing
 from cascade_lsp.workers.assignment import Assignment, Examiner, Failures
 
 _WHOLE_FILE_TOKENS = 1500
