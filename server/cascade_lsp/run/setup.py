@@ -1,10 +1,12 @@
 """Sets a run up: its models, its scratch copy, its gate and its budget."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from cascade_lsp.config import paths
 from cascade_lsp.config.settings import Config
@@ -14,12 +16,15 @@ from cascade_lsp.gate.gate import Gate
 from cascade_lsp.models.model import Model
 from cascade_lsp.record.runs import Run, Task
 from cascade_lsp.routing.policy import Plan
+from cascade_lsp.run import consent
 from cascade_lsp.run.assignments import assignment
 from cascade_lsp.run.budget import Budget
 from cascade_lsp.run.questions import Ask
 from cascade_lsp.run.task_gate import TaskGate
 from cascade_lsp.workers.assignment import Assignment
 from cascade_lsp.workspace.scratch import Scratch, lease
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -62,25 +67,34 @@ async def set_up(request: Request, plan: Plan, emit: Emit) -> AsyncIterator[Setu
         models = {
             i: await stack.enter_async_context(Model(config.model(i), emit, cap=budget.cap)) for i in ids
         }
-        preparing = [asyncio.create_task(model.prepare()) for model in models.values()]
-        stack.push_async_callback(_stop, preparing)
+        preparing = [_start(stack, model.prepare()) for model in models.values()]
 
         secrets = config.secret_variables
         copy = lease(request.root, config.workspace, secrets=secrets, buffers=request.buffers, emit=emit)
         scratch = await stack.enter_async_context(copy)
         work = assignment(task, request.earlier, scratch, request.buffers, commands=config.agent.run_command)
-        checks = Gate(config.gate, scratch, allow_edit=task.allow_edit, emit=emit)
+        await consent.require_confinement(config, scratch, request.ask)
+        new_gate = partial(Gate, config.gate, scratch, allow_edit=task.allow_edit, emit=emit)
+        checks = await stack.enter_async_context(aclosing(new_gate()))
+        _start(stack, checks.baseline())
+        settling = _start(stack, consent.settle_network(config.gate.checks, scratch, checks, request.ask))
+        # Together, so that a wrong key or model is reported without waiting for the baseline.
+        await asyncio.gather(settling, *preparing)
+        if settling.result():
+            checks = new_gate()
+        _start(stack, consent.notice_new_needs(config.gate.checks, scratch, checks, emit))
         gate = TaskGate(checks, config.gate.existing_failures, task, request.ask)
         await stack.enter_async_context(aclosing(gate))
-        await asyncio.gather(*preparing)
 
         yield Setup(config, work, models, models.get(judge or ""), scratch, gate, budget, emit)
 
 
-async def _stop(tasks: list[asyncio.Task[None]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+def _start(stack: AsyncExitStack, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """In the background, until it ends or the stack is closed."""
+    task = asyncio.create_task(work)
+    stack.push_async_callback(lambda: asyncio.gather(task, return_exceptions=True))
+    stack.callback(task.cancel)
+    return task
 
 
 def missing_lanes(config: Config) -> list[str]:
