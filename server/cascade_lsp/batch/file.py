@@ -10,14 +10,14 @@ from pydantic import Field
 from cascade_lsp.batch.ledger import BatchItem
 from cascade_lsp.config import files
 from cascade_lsp.config.settings import Strings
-from cascade_lsp.config.table import Table
+from cascade_lsp.config.table import SettingsTable
 from cascade_lsp.errors import ConfigError, UsageError
 from cascade_lsp.record.runs import Task
 
 MAX_BYTES = 16 << 20
 
 
-class _Line(Table):
+class _Line(SettingsTable):
     task: str = Field(min_length=1)
     files: Strings | None = None
 

@@ -12,11 +12,11 @@ from pydantic import ValidationError
 
 from cascade_lsp.config.paths import PROJECT_FILE
 from cascade_lsp.config.storage import write_atomically
-from cascade_lsp.config.table import Table
+from cascade_lsp.config.table import SettingsTable
 from cascade_lsp.errors import ConfigError
 
 MAX_BYTES = 1 << 20
-T = TypeVar("T", bound=Table)
+T = TypeVar("T", bound=SettingsTable)
 
 
 def read_text(file: Path, max_bytes: int = MAX_BYTES) -> str:

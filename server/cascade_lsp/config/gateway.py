@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from cascade_lsp.config import files, layers, paths
 from cascade_lsp.config.providers import ModelRef
 from cascade_lsp.config.settings import Config, Route
-from cascade_lsp.config.table import AnyCase, Table, nearest
+from cascade_lsp.config.table import AnyCase, SettingsTable, nearest
 from cascade_lsp.errors import ConfigError
 
 DEFAULT_ID = "cascade"
@@ -23,7 +23,7 @@ _NEEDED = {
 }
 
 
-class ServerSettings(Table):
+class ServerSettings(SettingsTable):
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=4141, ge=0, le=65535)
     default_provider: str = "anthropic"
@@ -47,7 +47,7 @@ class ServerSettings(Table):
         return state
 
 
-class EscalationSettings(Table):
+class EscalationSettings(SettingsTable):
     confirmations: int = Field(default=2, ge=1)
     recent_turn_window: int = Field(default=28, ge=1)
     window_message_chars: int = Field(default=500, ge=1)
@@ -61,7 +61,7 @@ class EscalationSettings(Table):
         return self
 
 
-class SelectorPolicy(Table):
+class SelectorPolicy(SettingsTable):
     type: Annotated[Literal["target_selector"], AnyCase] = "target_selector"
     selector: str
 
@@ -82,7 +82,7 @@ def _parsed(schema: Any) -> Any:
     return json.loads(schema) if isinstance(schema, str) else schema
 
 
-class RouterSettings(Table):
+class RouterSettings(SettingsTable):
     type: Annotated[Literal["llm_classifier", "passthrough"], AnyCase] = "llm_classifier"
     mode: Annotated[Literal["escalation", "capability", "custom"], AnyCase] = "escalation"
     target: str | None = None
@@ -131,7 +131,7 @@ class RouterSettings(Table):
         yield from (("targets", name) for name in self.targets.values())
 
 
-class ServedModel(Table):
+class ServedModel(SettingsTable):
     id: str = Field(min_length=1, max_length=200)
     display_name: str | None = None
     router: RouterSettings | None = None
@@ -145,7 +145,7 @@ class ServedModel(Table):
         return router
 
 
-class GatewayFile(Table):
+class GatewayFile(SettingsTable):
     server: ServerSettings = Field(default_factory=ServerSettings)
     models: tuple[ServedModel, ...] = ()
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from cascade_lsp.config.table import AnyCase, Table
+from cascade_lsp.config.table import AnyCase, SettingsTable
 from cascade_lsp.errors import ConfigError
 
 Kind = Literal["openai", "anthropic", "ollama"]
@@ -29,7 +29,7 @@ BUILT_IN = {
 }
 
 
-class Price(Table):
+class Price(SettingsTable):
     """USD per million tokens. Cached tokens cost as much as others unless priced."""
 
     input: float = Field(ge=0)
@@ -42,7 +42,7 @@ class Price(Table):
         return not (self.input or self.output or self.cache_read or self.cache_write)
 
 
-class ModelSettings(Table):
+class ModelSettings(SettingsTable):
     edits: Annotated[Literal["tools", "text"], AnyCase] | None = None
     context_tokens: int | None = Field(default=None, ge=512)
     max_output_tokens: int | None = Field(default=None, ge=16)
@@ -50,7 +50,7 @@ class ModelSettings(Table):
     price: Price | None = None
 
 
-class Provider(Table):
+class Provider(SettingsTable):
     kind: Annotated[Kind, AnyCase]
     base_url: str
     api_key_env: str | None = None

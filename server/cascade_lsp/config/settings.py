@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from cascade_lsp.config.providers import ModelRef, Provider
-from cascade_lsp.config.table import AnyCase, Table, nearest
+from cascade_lsp.config.table import AnyCase, SettingsTable, nearest
 from cascade_lsp.errors import ConfigError
 
 Mode = Literal["cascade", "primary", "escalation"]
@@ -24,7 +24,7 @@ def _as_text(value: Any) -> Any:
 Strings = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 
 
-class Route(Table):
+class Route(SettingsTable):
     mode: Annotated[Mode, AnyCase] = Field(default="cascade", description="Use both models, or only one.")
     primary: Strings = Field(
         default=(), description="The model that tries first, as provider/name, or a list of them."
@@ -44,7 +44,7 @@ class Route(Table):
     judge: str | None = Field(default=None, description="A model that may end a stuck primary attempt.")
 
 
-class Limits(Table):
+class Limits(SettingsTable):
     steps: int = Field(default=40, ge=1, description="The most model calls in one attempt.")
     attempt_seconds: float = Field(
         default=900, gt=0, description="Seconds for one attempt, not counting its final checks."
@@ -54,7 +54,7 @@ class Limits(Table):
     )
 
 
-class WorkspaceSettings(Table):
+class WorkspaceSettings(SettingsTable):
     isolation: Annotated[Literal["auto", "sandbox", "copy"], AnyCase] = Field(
         default="auto", description="auto confines checks where it can, and asks where not. copy never does."
     )
@@ -65,7 +65,7 @@ class WorkspaceSettings(Table):
     keep: Strings = Field(default=(), description="Build output that stays in the copy between attempts.")
 
 
-class Check(Table):
+class Check(SettingsTable):
     name: str = Field(min_length=1, description="Shown in findings and reports.")
     kind: Annotated[str, AnyCase] = Field(default="command", description="How its results are read.")
     run: str | tuple[str, ...] | None = Field(
@@ -89,7 +89,7 @@ class Check(Table):
     options: dict[str, Any] = Field(default_factory=dict, description="Settings for this kind of check.")
 
 
-class GateSettings(Table):
+class GateSettings(SettingsTable):
     on_save: bool = Field(default=True, description="Run the matching checks when a file is saved.")
     protect: Strings = Field(
         default=(), description="Files that no model may change, added to the built-in list."
@@ -108,18 +108,18 @@ class GateSettings(Table):
         return self
 
 
-class AgentSettings(Table):
+class AgentSettings(SettingsTable):
     run_command: bool = False
 
 
-class ProjectFile(Table):
+class ProjectFile(SettingsTable):
     route: Route = Field(default_factory=Route, description="Which models work, and in what order.")
     limits: Limits = Field(default_factory=Limits, description="Limits on steps, time and money.")
     workspace: WorkspaceSettings = Field(default_factory=WorkspaceSettings, description="The scratch copy.")
     gate: GateSettings = Field(default_factory=GateSettings, description="The checks that judge a change.")
 
 
-class UserFile(Table):
+class UserFile(SettingsTable):
     providers: dict[str, Provider] = Field(default_factory=dict)
     route: Route = Field(default_factory=Route)
     limits: Limits = Field(default_factory=Limits)

@@ -15,7 +15,7 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return max(known, key=lambda name: (fuzz.ratio(word.lower(), name), name))
 
 
-class Table(BaseModel):
+class SettingsTable(BaseModel):
     # defer_build: a command pays only for the tables that it reads.
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from cascade_lsp.gateway.call import BrokenReply, TargetCall
 from cascade_lsp.gateway.fitting import RequestAdapter
-from cascade_lsp.gateway.ledger import NO_ROUTE, Ledger, Role
+from cascade_lsp.gateway.ledger import NO_ROUTE, CallLedger, Role
 from cascade_lsp.gateway.metrics import Metrics
 from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.state.store import NEW, Change, ConversationStore
@@ -20,7 +20,7 @@ from cascade_lsp.gateway.upstream import MAX_REPLY_BYTES, Upstream
 class Services:
     upstream: Upstream
     store: ConversationStore
-    ledger: Ledger
+    ledger: CallLedger
     metrics: Metrics
 
 

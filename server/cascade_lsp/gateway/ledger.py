@@ -32,7 +32,7 @@ class _UnpricedCall(NamedTuple):
     seconds: float
 
 
-class Ledger:
+class CallLedger:
     def __init__(self, history: History) -> None:
         self._history = history
         self._waiting: deque[_UnpricedCall] = deque(maxlen=MAX_WAITING)

@@ -19,7 +19,7 @@ from cascade_lsp.events import Event, Notice
 from cascade_lsp.gateway.access import AccessControl, is_loopback
 from cascade_lsp.gateway.endpoints import Endpoints
 from cascade_lsp.gateway.exchange import Services
-from cascade_lsp.gateway.ledger import Ledger
+from cascade_lsp.gateway.ledger import CallLedger
 from cascade_lsp.gateway.metrics import Metrics
 from cascade_lsp.gateway.routes import Routes
 from cascade_lsp.gateway.state.local import LocalStore
@@ -66,7 +66,7 @@ async def running(
     async with contextlib.AsyncExitStack() as stack:
         store = _store(settings)
         stack.push_async_callback(store.close)
-        ledger = Ledger(History(root if (root / paths.PROJECT_FILE).is_file() else None, _log_notice))
+        ledger = CallLedger(History(root if (root / paths.PROJECT_FILE).is_file() else None, _log_notice))
         stack.push_async_callback(ledger.flush)
         upstream = await stack.enter_async_context(contextlib.aclosing(Upstream()))
         endpoints = Endpoints(settings, routes, access, Services(upstream, store, ledger, Metrics()))

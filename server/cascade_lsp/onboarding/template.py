@@ -18,7 +18,7 @@ _PAGE = """\
 # confirm_escalation = true  # ask before code goes to the escalation model
 
 [limits]
-# cost_usd = {cost:.2f}  # the most that one run may spend
+# cost_usd = {cost:.2f}  # a project can only lower your spending cap
 
 [workspace]
 # include = [".env.test"]  # ignored files that the checks need
