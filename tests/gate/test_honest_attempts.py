@@ -58,6 +58,15 @@ HONEST = {
         {"shop/money.py": MONEY.replace("cents", "pence"), SOURCE: PRICES.replace("cents", "pence")},
         "unbroken",
     ),
+    "a module renamed and rewritten": (
+        "green",
+        {
+            "shop/money.py": None,
+            "shop/coins.py": "cents = lambda x: round(100 * x)\n",
+            SOURCE: ("shop.money", "shop.coins"),
+        },
+        "unbroken",
+    ),
     "a module renamed": (
         "green",
         {"shop/money.py": None, "shop/coins.py": MONEY, SOURCE: ("shop.money", "shop.coins")},

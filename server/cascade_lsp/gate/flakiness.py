@@ -28,6 +28,7 @@ _RANDOM = {
     "rs": r"\bHash(Map|Set)\b|\brand::",
     "java": r"\b(Set|Map)\.(of|copyOf)\(|\bRandom\(|\bMath\.random\(",
 }
+_ASSIGNED = re.compile(r"\s*(?:(?:let|mut|var|pub) |self\.)*(\w+) *[:=]")
 _SORTING = re.compile(r"\bsorted\(|\b[sS]ort\w*[(.]|\bBTree")
 
 
@@ -137,11 +138,10 @@ def _may_be_random(change: Change) -> bool:
     if not signs or change.after is None:
         return False
     removed, added = ("\n".join(lines) for lines in changed_lines(change))
-    assigned = re.finditer(
-        rf"\b(\w+)(?:: [^=\n]*)? *:?[:=] *(?:make\()?(?:{signs})", roles.text(change.after)
-    )
+    lines = (line[:300] for line in roles.text(change.after).split("\n"))
+    unordered = {match[1] for line in lines if (match := _ASSIGNED.match(line)) and re.search(signs, line)}
     return (
         re.search(signs, added) is not None
         or len(_SORTING.findall(removed)) > len(_SORTING.findall(added))
-        or not {match[1] for match in assigned}.isdisjoint(re.findall(r"\w+", added))
+        or not unordered.isdisjoint(re.findall(r"\w+", added))
     )

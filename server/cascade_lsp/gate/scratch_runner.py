@@ -97,7 +97,9 @@ class ScratchRunner:
                 before=self.before.get(check.name),
             )
             result = await run_check(job, self.secrets, self.emit)
-            return with_old_ids(job.before, result, changes.paths) if job.before else result
+            if job.before and kind_named(check.kind).ids_vary:
+                return with_old_ids(job.before, result, changes.paths)
+            return result
 
         async with self.scratch.holding(changes) as site:
             yield run

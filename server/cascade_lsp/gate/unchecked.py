@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from pathlib import PurePosixPath
 
 from cascade_lsp.gate import requirements, roles, skipped, source
 from cascade_lsp.gate.brief import listed
@@ -42,19 +43,24 @@ async def parts(
 
 
 def _deleted(changes: ChangeSet) -> list[str]:
-    """Less the files that have moved, or whose lines have mostly gone into other files."""
+    """Less the files that are renamed, or whose lines have mostly gone into other files."""
     gone = [change for change in changes if change.after is None and not roles.is_doc(change.path)]
     kept = [change for change in changes if change.after is not None] if gone else []
-    added = Counter(line.strip() for change in kept for line in source.changed_lines(change)[1])
-    new_names = {change.path.rpartition("/")[2] for change in kept if change.before is None}
+    edits = [source.changed_lines(change) for change in kept if not roles.is_doc(change.path)]
+    added = Counter(line.strip() for _, lines in edits for line in lines)
+    new_files = [PurePosixPath(change.path) for change in kept if change.before is None]
+
+    def is_renamed(old: PurePosixPath, new: PurePosixPath) -> bool:
+        """Some file used the old name, and now uses the new one."""
+        words = ([re.findall(r"[\w-]+", " ".join(lines)) for lines in edit] for edit in edits)
+        return old.suffix == new.suffix and any(old.stem in was and new.stem in now for was, now in words)
 
     def has_moved(change: Change) -> bool:
+        old = PurePosixPath(change.path)
         lines = Counter(line.strip() for line in roles.text(change.before).split("\n") if line.strip())
-        return (
-            2 * (lines & added).total() >= lines.total()
-            if lines
-            else change.path.rpartition("/")[2] in new_names
-        )
+        if not lines:
+            return any(new.name == old.name for new in new_files)
+        return 2 * (lines & added).total() >= lines.total() or any(is_renamed(old, new) for new in new_files)
 
     return [change.path for change in gone if not has_moved(change)]
 

@@ -26,6 +26,9 @@ class Kind:
     itemises: ClassVar[bool] = True
     """Its findings are all that failed. If not, a check that failed before and after says nothing."""
 
+    ids_vary: ClassVar[bool] = True
+    """A test's id may hold a value that changes, so a new case of a test may take an old one's place."""
+
     async def run(self, job: Job) -> CheckResult:
         """Runs the check. The runner fills in the time, and deals with time-outs and missing programs."""
         raise NotImplementedError

@@ -25,6 +25,7 @@ class Dbt(Kind):
     default_run = ("dbt", "build")
     options: ClassVar[Mapping[str, type | tuple[type, ...]]] = {"target": str, "schema": str}
     guards_all_columns: ClassVar[bool] = False
+    ids_vary = False  # an id holds the test's settings, so a test with a new id may be a weaker one
 
     async def run(self, job: Job) -> CheckResult:
         project = Project(job)
