@@ -228,7 +228,8 @@ def test_a_new_workspace_is_set_up_and_what_a_check_prints_stays_text(
 
 def test_nothing_runs_in_an_untrusted_workspace(browser, package, server, tmp_path):
     ran = tmp_path / "ran"
-    root = calc_project(tmp_path / "cloned", gate={"checks": [{"name": "tests", "run": "./mark"}]})
+    gate = {"checks": [{"name": "tests", "run": "./mark"}]}
+    root = calc_project(tmp_path / "cloned", gate=gate, workspace={"isolation": "copy"})
     named = json.dumps({"cascade.server.path": "${workspaceFolder}/mark"})
     write(root, {"mark": f"#!/bin/sh\ntouch '{ran}'\n", ".vscode/settings.json": named})
     (root / "mark").chmod(0o755)

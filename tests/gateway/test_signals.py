@@ -105,7 +105,9 @@ def counting_project(root, runs):
         "sys.exit(os.path.exists('broken'))"
     )
     check = {"name": "count", "run": [sys.executable, "-c", script, str(runs)]}
-    return projects.write(root, {"cascade.toml": {"gate": {"checks": [check]}}, ".gitignore": "*.log\n"})
+    # Unconfined, so that it can count its runs in a file outside.
+    config = {"workspace": {"isolation": "copy"}, "gate": {"checks": [check]}}
+    return projects.write(root, {"cascade.toml": config, ".gitignore": "*.log\n"})
 
 
 def test_an_unchanged_tree_is_not_checked_again_and_a_spent_judge_still_latches(start, tmp_path):

@@ -42,6 +42,7 @@ class Finder:
         (self._outside / "hold").unlink()
 
 
-def project(root, *checks, files=None, **gate):
-    config = {"route": PAIR, "gate": {**gate, "checks": list(checks)}}
+def project(root, *checks, files=None, isolation="copy", **gate):
+    """Unconfined by default, because a Finder tells the test about its runs through files outside."""
+    config = {"route": PAIR, "workspace": {"isolation": isolation}, "gate": {**gate, "checks": list(checks)}}
     return write(root, {"a.txt": "fine\n", **(files or {}), "cascade.toml": config})

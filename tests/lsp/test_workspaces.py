@@ -116,7 +116,7 @@ async def test_each_folder_has_its_own_config_environment_and_memory(tmp_path, s
     )
     for folder in (one, two):
         check = {"name": "where", "run": [sys.executable, "-c", script], "env": {"WHERE": folder.name}}
-        project(folder, check, files={"a.txt": "no"})
+        project(folder, check, files={"a.txt": "no"}, isolation="auto")
     server.script("large", Call("edit_file", path="a.txt", old="no", new="ok"), Say())
     editor = await start(one, settings={two.as_uri(): {"primary": "box/large", "escalation": "box/small"}})
     folders = [{"uri": two.as_uri(), "name": "two"}]
