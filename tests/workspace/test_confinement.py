@@ -10,6 +10,8 @@ from contextlib import ExitStack
 import pytest
 
 from cascade_lsp.config import paths
+from cascade_lsp.config.settings import WorkspaceSettings
+from cascade_lsp.onboarding.doctor import confinement
 from cascade_lsp.workspace.confinement import seatbelt
 from tests.projects import write
 from tests.workspace.steps import NOTHING, attempt, printed, state
@@ -204,6 +206,13 @@ def test_it_works_for_an_ordinary_user_with_mounts_below_home_and_the_workspace(
     deleted = f"{user}/.app/settings {user}/disks/one/file data/file"
     assert done.stdout == f"namespaces 0 mounted mounted 1234 {deleted}\nmounted\nmounted\n", done.stderr
     assert state(user) == before
+
+
+@pytest.mark.parametrize("isolation", ["landlock"], indirect=True)
+async def test_doctor_names_landlock_with_its_cause_and_its_cost(leased):
+    async with leased() as scratch:
+        detail = confinement.explain(scratch, WorkspaceSettings()).detail
+    assert "by Landlock" in detail and "unshare" in detail and "$TMPDIR" in detail
 
 
 def test_no_path_can_add_a_rule_to_the_seatbelt_profile(tmp_path):

@@ -13,6 +13,7 @@ from cascade_lsp.workspace.site import in_place
 from tests.projects import tree, write
 from tests.workspace.steps import NOTHING, running, until
 
+everywhere = pytest.mark.parametrize("isolation", ["copy", "sandbox", "landlock"], indirect=True)
 KILLED = """
 import asyncio, pathlib, sys
 from cascade_lsp.config.settings import WorkspaceSettings
@@ -55,6 +56,7 @@ async def test_arguments_reach_the_program_as_they_are(site):
     assert (await site.run(["printf", "%s|", "$HOME *", "é"], timeout=60)).stdout == "$HOME *|é|"
 
 
+@everywhere
 @pytest.mark.parametrize("command", ["no-such-program x", ["no-such-program"], ["./no-such-program"]])
 async def test_a_missing_program_is_told_apart_from_a_failure(site, command):
     done = await site.run(command, timeout=60)
@@ -74,6 +76,7 @@ async def test_endless_output_is_bounded_and_ends_at_the_time_out(site, monkeypa
     assert (await site.run("yes", timeout=0.2)).status is None
 
 
+@everywhere
 async def test_no_child_outlives_a_command_that_ends(site, long):
     done = await site.run(f"{brood(long)} sleep 0.1; echo done", timeout=120)
     assert (done.status, done.stdout) == (0, "done\n")
@@ -87,6 +90,7 @@ async def test_no_child_escapes_by_being_in_the_middle_of_an_exec(tmp_path, long
     assert not running(long)
 
 
+@everywhere
 async def test_no_child_outlives_a_time_out(site, long):
     done = await site.run(f"trap '' TERM; {brood(long)} setsid env -i /bin/sleep {long} & wait", timeout=0.5)
     assert done.status is None

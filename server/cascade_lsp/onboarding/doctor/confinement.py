@@ -11,7 +11,7 @@ _COSTS = (
 
 
 def explain(scratch: Scratch, settings: WorkspaceSettings) -> Diagnosis:
-    mechanism, files = scratch.mechanism, f"{len(scratch.files):,} files"
+    mechanism, files = scratch.mechanism, f"{len(scratch.files):,} file{'s' * (len(scratch.files) != 1)}"
     if mechanism.name:
         detail = f"{files}; checks are confined by {mechanism.name}, and change nothing outside the copy"
         detail += f". Namespaces were refused ({mechanism.refused})" if mechanism.refused else ""
