@@ -22,13 +22,15 @@ from tests.bench.row import Row, show
 from tests.bench.sdists import fetch
 
 CHANGED = "src/click/core.py"
+# Collecting its 31,000 deselected tests takes much of the time, and would flatter the ratio.
+NO_STRESS = "--ignore=tests/test_stream_lifecycle.py"
 
 
 async def cpu_seconds(root, python, collect_lines):
     """Of Cascade and of the check together."""
     with open(root / CHANGED, "a", encoding="utf-8") as file:  # as after a real change, no cache holds it
         file.write("#\n")
-    check = Check(name="tests", kind="pytest", run=[python, *COMMAND[1:]], env=ENV)
+    check = Check(name="tests", kind="pytest", run=[python, *COMMAND[1:], NO_STRESS], env=ENV)
     secrets, before = gather(root, ["."]), sum(os.times()[:4])
     async with in_place(root, ()) as site:
         result = await run_check(Job(check, site, changed=(CHANGED,), collect_lines=collect_lines), secrets)
