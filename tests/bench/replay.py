@@ -1,8 +1,9 @@
 """Replays recorded SWE-bench outcomes through the real policy and memory.
 
-    python -m tests.bench.replay OUTCOMES.csv
+    python -m tests.bench.replay OUTCOMES.csv [--passing MODEL=TASKS ...]
 
 The file has a row for each task and model: instance_id, repo, model, resolved, cost_usd.
+It starts with a gate that leaks as real tests do. The rest is the limit that a perfect gate would reach.
 """
 
 import argparse
@@ -18,10 +19,20 @@ from cascade_lsp.config.settings import Route
 from cascade_lsp.record.runs import Attempt, Run, Task
 from cascade_lsp.record.tallies import ClassTally
 from cascade_lsp.routing import memory, policy
+from tests.bench.leak import GateOdds, expect
 
 GOAL = 0.04
 CLASS = "fix/python/large"  # Every task is a bug in a Python project.
 TASK = Task("")
+ASSUMPTIONS = """
+Under the measured leak, with no memory. It assumes that:
+- no failing test shows the task, and every right patch passes the existing tests;
+- {leak:.0%} of a model's wrong patches pass them too, unless --passing gives its count, on any task alike;
+- with tests only, each patch that passes is kept, as under require = "unbroken";
+- in both lanes, each patch that passes gets a challenge, at ${challenge_usd:.2f};
+- it refutes {catch:.0%} of the wrong and {false_refutation:.0%} of the right ones, and the rest are kept;
+- a refuted patch is not solved, and its test does not help the next model.
+"""
 
 
 def read(path):
@@ -102,6 +113,41 @@ def overspend(outcomes, tasks, alone, orders, seed):
     return statistics.fmean(over for over, _ in results["Cascade's memory"])
 
 
+def leaking(outcomes, tasks, alone, options):
+    frontier = max(alone, key=lambda model: score(alone[model])[0])
+    leaks = dict.fromkeys(outcomes, options.leak)
+    for model, count in options.passing:
+        leaks[model] = count and count / sum(not outcomes[model][task][0] for task in tasks)
+    tests, perfect = GateOdds(leaks), GateOdds(dict.fromkeys(outcomes, 0))
+    challenge = GateOdds(leaks, options.catch, options.false_refutation, options.challenge_usd)
+    print(ASSUMPTIONS.format(**vars(options)))
+    print(f"{'':28}{'solved':>8}{'wrong kept':>12}{'by primary':>12}{'$ a task':>10}{'of its cost':>13}")
+
+    def row(label, plan, odds):
+        mean = expect(outcomes, tasks, plan, odds)
+        wrong, share = (
+            mean["wrong primary"] + mean["wrong escalation"],
+            mean["cost"] / score(alone[frontier])[1],
+        )
+        figures = f"{mean['solved']:8.1%}{wrong:12.1%}{mean['wrong primary']:12.1%}{mean['cost']:10.3f}"
+        print(f"  {label:26}{figures}{share:13.0%}")
+
+    print(f"{frontier}, which solves most, alone; its leak is {leaks[frontier]:.0%}")
+    row("frontier, tests only", policy.plan(Route(mode="escalation", escalation=frontier)), tests)
+    cheaper = [model for model in sorted(alone) if score(alone[model])[1] < score(alone[frontier])[1]]
+    plans = {model: policy.plan(Route(primary=model, escalation=frontier)) for model in cheaper}
+    cheaper.sort(key=lambda model: expect(outcomes, tasks, plans[model], perfect)["cost"])
+    for rank, chosen in (("cheapest", cheaper[:1]), ("median", cheaper[len(cheaper) // 2 :][:1])):
+        for model in chosen:
+            print(f"After {model}, the {rank} primary under a perfect gate; its leak is {leaks[model]:.0%}")
+            for label, odds in (
+                ("tests only", tests),
+                ("with a challenge", challenge),
+                ("perfect gate", perfect),
+            ):
+                row(label, plans[model], odds)
+
+
 def lanes(outcomes, tasks, alone):
     frontier = max(alone, key=lambda model: score(alone[model])[0])
     solved, cost = score(alone[frontier])
@@ -123,21 +169,52 @@ def lanes(outcomes, tasks, alone):
     print("The cheapest and the median choice are picked in hindsight, on these same tasks.")
 
 
+def share(text):
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError("must be from 0 to 1")
+    return float(text)
+
+
+def passing(text):
+    model, _, count = text.rpartition("=")
+    return model, int(count)
+
+
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("outcomes", type=Path)
     parser.add_argument("--orders", type=int, default=5, help="shuffles of the tasks for each pair")
     parser.add_argument("--seed", type=int, default=0)
+    add = parser.add_argument
+    add("--leak", type=share, default=0.71, help="the share of wrong patches that pass the existing tests")
+    add(
+        "--passing",
+        type=passing,
+        nargs="+",
+        default=[],
+        metavar="MODEL=TASKS",
+        help="a model's count of those",
+    )
+    add("--catch", type=share, default=0.8, help="the share of those that a challenge refutes")
+    add("--false-refutation", type=share, default=0.0, help="the share of right patches that it refutes")
+    add("--challenge-usd", type=float, default=0.08, help="the cost of one challenge")
+    add("--leak-only", action="store_true", help="stop after the first table")
     options = parser.parse_args(argv)
     if not options.outcomes.is_file():
         parser.error(f"{options.outcomes} is not a file")
     outcomes, tasks = read(options.outcomes)
-    print(f"{len(outcomes)} models, {len(tasks)} tasks. This assumes a perfect gate, one that passes exactly")
-    print("the attempts that the hidden tests accept. The file has no times, so waiting costs nothing.")
+    for model, count in options.passing:
+        if model not in outcomes or not 0 <= count <= sum(not outcomes[model][task][0] for task in tasks):
+            parser.error(f"the file does not have {count} unresolved tasks for {model}")
+    print(f"{len(outcomes)} models, {len(tasks)} tasks. The file has no times, so waiting costs nothing.")
     alone = {}
     for model in outcomes:
         plan = policy.plan(Route(mode="escalation", escalation=model))
         alone[model] = [play(outcomes, plan, task) for task in tasks]
+    leaking(outcomes, tasks, alone, options)
+    if options.leak_only:
+        return 0
+    print("\nThe rest is a limit: it assumes a perfect gate, which passes just what the hidden tests accept.")
     lanes(outcomes, tasks, alone)
     mean = overspend(outcomes, tasks, alone, options.orders, options.seed)
     print(
