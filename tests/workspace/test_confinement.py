@@ -12,7 +12,7 @@ import pytest
 from cascade_lsp.config import paths
 from cascade_lsp.config.settings import WorkspaceSettings
 from cascade_lsp.onboarding.doctor import confinement
-from cascade_lsp.workspace.confinement import seatbelt
+from cascade_lsp.workspace.confinement import seatbelt, services
 from tests.projects import write
 from tests.workspace.steps import NOTHING, attempt, printed, state
 
@@ -213,6 +213,21 @@ async def test_doctor_names_landlock_with_its_cause_and_its_cost(leased):
     async with leased() as scratch:
         detail = confinement.explain(scratch, WorkspaceSettings()).detail
     assert "by Landlock" in detail and "unshare" in detail and "$TMPDIR" in detail
+
+
+@pytest.mark.parametrize(
+    ("output", "needed"),
+    [
+        ("socket.gaierror: [Errno -3] Temporary failure in name resolution", True),
+        ("npm error code EAI_AGAIN", True),
+        ("dial tcp: lookup example.invalid on 127.0.0.53:53: connection refused", True),
+        ("httpx.ConnectError: All connection attempts failed", False),
+        ("assert 1 == 2", False),
+    ],
+)
+def test_a_name_lookup_counts_as_a_need_only_if_its_failure_shows(output, needed):
+    assert bool(services.needed([("port", "53")], output)) == needed
+    assert not services.needed([], output)
 
 
 def test_no_path_can_add_a_rule_to_the_seatbelt_profile(tmp_path):

@@ -10,8 +10,8 @@ _USUAL_PORTS = (1433, 3306, 5432, 5672, 6379, 9092, 9200, 11211, 27017)
 _SYSTEM_SOCKET = re.compile(r"/(nscd|systemd|dbus|sss|avahi-daemon|\.X11-unix)/|/(log|bus)$")
 _NO_CONNECTION = re.compile(
     r"network is unreachable|(could not|couldn't|failed to|unable to) (resolve|connect|translate host)"
-    r"|name resolution|name or service not known|nodename nor servname|no such host|dial (tcp|udp)"
-    r"|ENOTFOUND|EAI_AGAIN|ENETUNREACH|UnknownHost|ConnectE(rror|xception)|Connection ?Error|dns error",
+    r"|name resolution|name or service not known|nodename nor servname|no such host|lookup \S+ on "
+    r"|ENOTFOUND|EAI_AGAIN|ENETUNREACH|UnknownHost|dns error",
     re.IGNORECASE,
 )
 _FORBIDDEN = re.compile(r"connect\w*\W.{0,120}(operation not permitted|EPERM)", re.IGNORECASE | re.DOTALL)
