@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from cascade_lsp.config import layers
 from cascade_lsp.errors import UsageError
 from cascade_lsp.gate import runner
+from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.onboarding import detect, template, trial
 from cascade_lsp.onboarding.init import set_up, write_config
 from cascade_lsp.onboarding.project import Pace, Proposal
@@ -148,6 +149,11 @@ def test_scripts_go_through_the_manager_of_the_lock_file(tmp_path, monkeypatch, 
 def test_the_tests_run_without_the_linter_and_the_audit_but_with_their_build(tmp_path, scripts, run):
     others = {"lint": "xo", "unit": "tape", "build": "tsc", "safe": "npm audit"}
     assert written(tmp_path, {"package.json": package(others | scripts)})["npm test"].run == run
+
+
+def test_a_type_check_named_like_a_test_does_not_count_as_one(tmp_path):
+    [check] = written(tmp_path, {"package.json": package({"test:types": "tsgo"})}).values()
+    assert not kind_named(check.kind).is_test(check)
 
 
 def test_a_runner_behind_another_script_is_still_read_test_by_test(tmp_path):

@@ -52,6 +52,17 @@ async def test_switching_mavens_tests_off_fails_even_under_a_plain_command(tmp_p
     assert (verdict.status, "maven.test.skip" in verdict.reason) == ("failed", True)
 
 
+async def test_a_fix_with_a_new_dependency_passes_under_maven(tmp_path):
+    root = write(tmp_path, maven_project() | WRONG)
+    hamcrest = "<groupId>org.hamcrest</groupId><artifactId>hamcrest</artifactId><version>debian</version>"
+    added = ("</project>", f"<dependencies><dependency>{hamcrest}</dependency></dependencies></project>")
+    checks = [{"name": "tests", "kind": "maven", "run": "mvn -B -pl core test"}]
+    edits = {CALC: SOURCES[CALC], "core/pom.xml": added}
+    verdict = await judge(root, edits, checks, task="Fix the failing test")
+    assert verdict.checks[0].summary == "1 passed, 1 skipped"
+    assert (verdict.status, verdict.evidence) == ("passed", "proven"), verdict.reason
+
+
 async def test_gradle_runs_the_tests_of_every_project_even_when_they_are_up_to_date(tmp_path, gradle):
     for files in (gradle | WRONG, {}):
         result = await check(tmp_path, "gradle", files)

@@ -65,7 +65,9 @@ def checks(project: ProjectFolder) -> Iterator[Proposal]:
         if name and _words(scripts[name])[:1] == [tool] and project.has_program(tool):
             yield proposal(tool, pace, f"the script `{name}`", kind=tool, run=scripts[name])
         elif name:
-            yield proposal(name, pace, f"the script `{name}`", run=f"{runner} run {name}")
+            # The gate would take a command with `test` in its name for one that runs the code.
+            options: dict[str, Any] = {"options": {"test": False}} if "test" in name else {}
+            yield proposal(name, pace, f"the script `{name}`", run=f"{runner} run {name}", **options)
         elif config and _depends_on(project, "typescript" if tool == "tsc" else tool):
             yield proposal(tool, pace, config, kind=tool)
 
