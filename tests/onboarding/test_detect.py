@@ -186,7 +186,8 @@ def test_a_runner_in_a_chain_is_still_read_test_by_test(tmp_path, test, runs):
         ("pnpm -r test", ["tools/cli/main vitest", "web npm test"]),
         ("npm run test --workspaces --if-present", ["tools/cli/main vitest", "web npm test"]),
         ("pnpm -r --filter web test", ["npm test"]),
-        ("pnpm -r build && pnpm -r test", ["npm test"]),
+        ("pnpm -r build && pnpm -r test", ["build", "tools/cli/main vitest", "web npm test"]),
+        ("vitest run && pnpm -r test", ["vitest"]),
     ],
 )
 def test_a_script_that_only_calls_each_member_becomes_a_check_for_each(tmp_path, test, names):

@@ -127,6 +127,13 @@ async def test_an_ignored_folder_that_a_failure_names_is_suggested(tmp_path):
     assert trouble.endswith('include = ["data/"]')
 
 
+async def test_a_check_gets_what_an_earlier_check_builds(tmp_path):
+    build = {"name": "build", "run": "mkdir -p dist && cp calc.py dist", "options": {"test": False}}
+    files = {".gitignore": "dist/\n", "test_calc.py": CALC["test_calc.py"].replace("calc", "dist.calc")}
+    found = await troubles(project(tmp_path, files, gate={"checks": [build, PYTEST]}))
+    assert [trouble for trouble in found if " tests: " in trouble] == []
+
+
 async def test_a_test_that_is_skipped_in_both_places_is_no_fault(tmp_path):
     files = {**IGNORED, "test_rows.py": SKIPS.replace("rows.csv", "absent.csv")}
     assert await troubles(project(tmp_path, files)) == []

@@ -1,7 +1,7 @@
 """Tries the settings, the models, the copy and each check, in the order that a run needs them."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
@@ -76,8 +76,16 @@ async def _examine_check(
     async def run_at(site: Site) -> CheckResult:
         return (await runner.check_site([check], site, emit)).checks[0]
 
-    async with scratch.holding(ChangeSet()) as site:
-        whole = await run_at(site)
+    async def run_in_copy(changes: ChangeSet, after: Sequence[Check]) -> CheckResult:
+        async with scratch.holding(changes) as site:
+            return (await runner.check_site([*after, check], site, emit, fail_fast=False)).checks[-1]
+
+    whole, builds = await run_in_copy(ChangeSet(), ()), []
+    # It may need what an earlier check builds, which the gate would give it.
+    earlier = config.gate.checks[: config.gate.checks.index(check)]
+    if whole.status != "passed" and not whole.timed_out:
+        builds = [other for other in earlier if not kind_named(other.kind).is_test(other)]
+        whole = await run_in_copy(ChangeSet(), builds) if builds else whole
     root, passed = scratch.workspace, whole.status == "passed"
     lacks = None if passed else next((p.lacks for p in detect.checks(root) if p.name == check.name), None)
     diagnosis = checks.explain(check, whole, lacks)
@@ -103,5 +111,4 @@ async def _examine_check(
             diagnosis,
             Diagnosis("copy", check.name, "warning", detail, "make sure that its `paths` match the code"),
         ]
-    async with scratch.holding(broken) as site:
-        return [diagnosis, sight.explain(check, whole, await run_at(site))]
+    return [diagnosis, sight.explain(check, whole, await run_in_copy(broken, builds))]

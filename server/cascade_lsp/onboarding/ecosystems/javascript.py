@@ -74,9 +74,17 @@ def checks(project: ProjectFolder) -> Iterator[Proposal]:
     name = next((n for n in ("test", "test:unit") if n in scripts and _PLACEHOLDER not in scripts[n]), None)
     if name:
         name, steps = _test_steps(name, scripts, linting)
-        if not (len(steps) == 1 and _only_calls_members(project, name, steps[0])):
+        why = f"the script `{name}`"
+        if not (steps and _only_calls_members(project, name, steps[-1]) and all(map(_is_build, steps[:-1]))):
             for label, keys in _tests(project, runner, name, steps, scripts):
-                yield proposal(label, Pace.TEST, f"the script `{name}`", **keys)
+                yield proposal(label, Pace.TEST, why, **keys)
+        elif steps[:-1]:  # The members' tests need it. So may the type check, which comes later.
+            yield proposal("build", Pace.LINT, why, run=" && ".join(steps[:-1]), options={"test": False})
+
+
+def _is_build(step: str) -> bool:
+    words = _words(step)
+    return words[:1] in (["npm"], ["pnpm"], ["yarn"]) and "build" in words
 
 
 def _only_calls_members(project: ProjectFolder, name: str, script: str) -> bool:
