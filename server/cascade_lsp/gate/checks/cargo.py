@@ -42,7 +42,7 @@ class Cargo(Kind):
         heads = list(_SUITE.finditer(text))
         if done.status and not heads and (absent := _NOT_INSTALLED.search(text)):
             raise CannotRun(absent[0].removeprefix("error: "))
-        reader = _Reader(job, line)
+        reader = _CargoOutput(job, line)
         for head, end in zip(heads, [*(head.start() for head in heads[1:]), len(text)], strict=False):
             target = f"{head[3]}/doc" if head[3] else f"{head[2]}/{head[1]}".replace("\\", "/")
             reader.suite(target, text[head.end() : end])
@@ -63,7 +63,7 @@ def _readable(call: re.Match[str]) -> str:
     return call[1] + re.sub(r"^ +(t|test)(?!\S)", " test --no-fail-fast", words)
 
 
-class _Reader:
+class _CargoOutput:
     def __init__(self, job: Job, line: str) -> None:
         self.tests: dict[str, TestOutcome] = {}
         self.findings: list[Finding] = []
