@@ -21,7 +21,6 @@ from cascade_lsp.run import follow_ups
 from cascade_lsp.run.delivery import Buffers, Delivery, Write
 from cascade_lsp.run.questions import Ask
 from cascade_lsp.workspace.apply import recover
-from cascade_lsp.workspace.checkout import checkout
 from cascade_lsp.workspace.disk import forget_bytecode
 from cascade_lsp.workspace.scratch import as_saved
 
@@ -133,6 +132,7 @@ class Engine:
         only: Collection[str] | None = None,
         write: Write | None = None,
         force: bool = False,
+        unasked: bool = False,
         emit: Emit = ignore,
     ) -> Run:
         """Returns the run either applied, or with what kept it from being."""
@@ -144,7 +144,9 @@ class Engine:
         fresh = time.time() - self._judged_at.get(run.id, 0) < FRESH_SECONDS
         delivery = self._delivery(write)
         try:
-            return await delivery.apply(run, only, self.config, fresh=fresh, force=force, emit=emit)
+            return await delivery.apply(
+                run, only, self.config, fresh=fresh, force=force, unasked=unasked, emit=emit
+            )
         except ConflictError as conflict:
             return replace(run, conflicts=conflict.paths)
 
@@ -152,29 +154,26 @@ class Engine:
         """The apply that nobody has asked for by name. A paid-for run is returned whatever stops it."""
         if run.outcome != "verified" or run.state != "waiting":
             return run
-        if (now := checkout(self.root)) != run.checkout:
-            change = f"was {run.checkout or 'in no repository'}, and is now {now or 'in none'}"
-            return run.held_back(f"It is not applied, because the workspace {change}.")
         try:
-            return await self.apply(run.id, write=write, emit=emit)
+            return await self.apply(run.id, write=write, unasked=True, emit=emit)
         except CascadeError as error:
             return run.held_back(f"It could not be applied: {error}")
 
     async def undo(self, run_id: str | None = None, *, write: Write | None = None) -> Run:
         """By default, the latest run that is applied."""
         self._recover(ignore)
-        latest = None if run_id else next((run for run in RunLogs(self.root).runs() if run.written), None)
+        applied = (run for run in RunLogs(self.root).runs() if run.applied or run.written)
+        latest = None if run_id else next(applied, None)
         return await self._delivery(write).undo((latest or self.find(run_id)).id)
 
     def discard(self, run_id: str | None = None) -> Run:
         logs, run = RunLogs(self.root), self.find(run_id)
-        if run.applied:
-            raise UsageError(
-                f"run {run.id} is already applied", code="already_applied", hint="undo it instead"
-            )
         if not run.stands:
             return run
         with logs.amend(run.id) as log:
+            if log.run.applied:  # Read under the lock, since another process may be writing it.
+                problem = f"run {run.id} is already applied"
+                raise UsageError(problem, code="already_applied", hint="undo it instead")
             log.append(Marked("discarded"))
         if log.fault:
             raise log.fault

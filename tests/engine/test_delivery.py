@@ -7,7 +7,7 @@ import pytest
 
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import ConflictError, UsageError, WorkspaceError
-from cascade_lsp.events import CheckEnded
+from cascade_lsp.events import CheckEnded, Notice
 from cascade_lsp.history import log_format
 from cascade_lsp.record.entries import Wrote
 from cascade_lsp.record.runs import Task
@@ -266,3 +266,43 @@ async def test_files_that_never_stop_changing_are_not_written_as_verified(engine
     assert (project / "calc.py").read_text() == BROKEN + TAIL
     forced = await engine.apply(emit=save, force=True)
     assert (forced.applied, forced.outcome) == (True, "unverified")
+
+
+async def test_an_undo_keeps_the_record_of_what_a_stash_took_while_it_left_new_files(server, engine, project):
+    await engine.apply()
+    commit(project)
+    new_file = Call("write_file", path="NOTES.md", content="Doubled.\n")
+    server.script("small", new_file, edit("x + x", "x * 2"), Say())
+    await engine.run(Task("add in double"))
+    await engine.apply()
+    git(project, "stash")
+    assert "calc.py is not in your files" in (await engine.undo()).obstacle
+    git(project, "stash", "pop")
+    assert (await engine.undo()).id == "r2" and (project / "calc.py").read_text() == FIXED + TAIL
+    assert not (project / "NOTES.md").exists() and (await engine.undo()).id == "r1"
+
+
+async def test_an_undo_after_an_apply_that_wrote_nothing_leaves_the_run_before_alone(server, engine, project):
+    await engine.apply()
+    server.script("small", edit("x + x", "x * 2"), Say())
+    await engine.run(Task("add in double"))
+    before = tree(write(project, {"calc.py": FIXED + TAIL.replace("x * 2", "x + x")}))
+    assert (await engine.apply()).applied
+    with pytest.raises(UsageError, match="r2 wrote nothing"):
+        await engine.undo()
+    assert tree(project) == before
+
+
+@pytest.mark.parametrize("words", ["is now on other", "discarded meanwhile"])
+async def test_what_the_user_does_during_the_second_check_counts(server, engine_for, project, words):
+    def meanwhile(event):
+        if isinstance(event, Notice) and "again" in event.text:
+            git(project, "checkout", "-b", "other") if "other" in words else Engine(project).discard()
+
+    server.script("small", *FIX)
+    engine = engine_for()
+    commit(project)
+    run = await engine.run(Task(TASK))
+    write(project, {"notes.md": "saved\n"})
+    run = await engine.apply_if_verified(run, emit=meanwhile)
+    assert words in run.obstacle and not run.applied and (project / "calc.py").read_text() == BROKEN

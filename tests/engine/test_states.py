@@ -49,3 +49,13 @@ async def test_an_undone_change_is_no_saving_and_a_follow_up_leaves_it_out(serve
     run = await engine.run(Task("multiply", follows="latest"))
     assert run.attempts[0].changes.changes[0].after == BROKEN.replace("a - b", "a * b  # weak-edit").encode()
     assert states(project) == ["undone", "failed"]
+
+
+async def test_an_undone_follow_up_takes_the_change_that_it_included_with_it(server, engine_for, project):
+    server.script("small", *FIX, edit("a + b + 0", "a + b"), Say(), edit("b + a"), Say())
+    engine = engine_for(route={"mode": "primary"})
+    await engine.run(Task(TASK))
+    await engine.apply_if_verified(await engine.run(Task("also add zero", follows="latest")))
+    await engine.undo()
+    run = await engine.run(Task("try the other order", follows="latest"))
+    assert [change.after for change in run.changes] == [BROKEN.replace("a - b", "b + a").encode()]

@@ -149,3 +149,15 @@ def test_a_secret_in_the_task_or_a_models_words_is_not_stored(tmp_path):
         )
     stored = (folder_of(tmp_path) / "r1.jsonl").read_text()
     assert stored.count("db.internal") == 3 and "s3cr3t" not in stored
+
+
+@pytest.mark.parametrize("endings", [[False, False], [False, None], [None]])
+def test_pruning_keeps_a_change_whose_applies_were_refused_or_killed(tmp_path, monkeypatch, endings):
+    monkeypatch.setattr(pruning, "KEPT", 2)
+    log_runs(tmp_path, 1, waiting := change(None, b"waits\n"))
+    with RunLogs(tmp_path).amend("r1") as log:
+        for succeeded in endings:
+            log.append(Writing("applied", waiting, waiting.paths))
+            log.append(*([] if succeeded is None else [Wrote(succeeded)]))
+    log_runs(tmp_path, pruning.EVERY - 1)
+    assert RunLogs(tmp_path).load("r1").state == "waiting"

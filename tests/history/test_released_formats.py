@@ -16,6 +16,7 @@ from cascade_lsp.events import ignore
 from cascade_lsp.history.store import History
 from tests.history.samples import run, small
 from tests.projects import BROKEN, FIXED, calc_project, write
+from tests.workspace.steps import commit
 
 STORED = Path(__file__).with_name("format1")
 
@@ -85,6 +86,13 @@ def test_each_kind_of_kept_run_gets_its_state(engine, fields, state):
     run = engine.find()
     assert (run.id, run.state, run.outcome) == ("r2", state, stored["outcome"])
     assert (list(run.notes), run.skipped_primary) == (stored["notes"], stored["skipped_primary"])
+
+
+async def test_a_kept_run_names_no_branch_and_a_resumed_batch_still_applies_it(engine):
+    stored = {**json.loads((STORED / "r1.json").read_text())["run"], **NOT_WRITTEN}
+    write(paths.state_dir(engine.root), {"runs/r1.json": json.dumps({"format": 1, "run": stored})})
+    commit(engine.root)
+    assert (await engine.apply_if_verified(engine.find())).applied
 
 
 async def test_a_batchs_ledger_keeps_what_is_done_and_what_was_spent(engine, server, tmp_path):

@@ -63,3 +63,5 @@ def undo(run: RunId = None, /, *, json: Json = False, common: Common = COMMON) -
         terminal.document(result.to_json())
     else:
         terminal.say(f"Undid {result.id}. To bring it back: cascade apply {result.id}")
+        if result.obstacle:
+            terminal.say(result.obstacle, "yellow")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cascade_lsp.history.contents import DIGEST, Contents
 from cascade_lsp.history.log import DAMAGE, LogFile
-from cascade_lsp.history.log_format import NewerLog
+from cascade_lsp.history.log_format import Document, NewerLog
 
 KEPT = 100
 UNATTENDED_DAYS = 30
@@ -29,10 +29,7 @@ def prune(folder: Path, newest_first: Sequence[LogFile]) -> None:
 def _is_needed(file: LogFile) -> bool:
     try:
         began, *rest = file.documents()
-        states = ["running", *(document["state"] for document in rest if "state" in document)]
-        if rest and rest[-1].get("succeeded") is False:
-            states.pop()
-        if states[-1] in ("running", "waiting", "partly_applied"):
+        if _state(rest) in ("running", "waiting", "partly_applied"):
             return True
         age = time.time() - max(path.stat().st_mtime for path in (file.path, file.format_1) if path.exists())
         return bool(began["task"]["unattended"] and age < UNATTENDED_DAYS * 86400)
@@ -40,3 +37,14 @@ def _is_needed(file: LogFile) -> bool:
         return True
     except DAMAGE:
         return False
+
+
+def _state(documents: Sequence[Document]) -> str:
+    """As `Replay` finds it, but without loading any file's contents."""
+    state = once_written = "running"
+    for document in documents:
+        if document["entry"] == "Writing":
+            once_written = document["state"]
+        else:
+            state = once_written if document.get("succeeded") else document.get("state", state)
+    return state

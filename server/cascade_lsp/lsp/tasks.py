@@ -55,6 +55,8 @@ async def undo(folder: Folder, arguments: Arguments) -> dict[str, Any]:
         done = await folder.engine.undo(
             arguments.run, write=partial(edits.write, folder, label="Undo Cascade")
         )
+    if done.obstacle:
+        folder.editor.warn(f"{done.id} was undone. {done.obstacle}")
     folder.clear([route.SLOT])
     folder.status.update(
         phase="idle", message=f"{done.id} was undone", state=done.state, pending=folder.waiting()

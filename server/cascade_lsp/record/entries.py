@@ -75,6 +75,8 @@ class Writing:
     """The files of the run's change that this applies. An undo has none."""
     verdict: tuple[Outcome, str, Evidence | None] | None = None
     """The verdict on the files as they will be."""
+    absent: tuple[str, ...] = ()
+    """The files in which an undo did not find the change. It may come back, so their record stays."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,8 @@ class Replay:
         outcome, reason, evidence = writing.verdict or (ended.outcome, ended.reason, ended.evidence)
         run = replace(run, state=writing.state, outcome=outcome, reason=reason, evidence=evidence)
         if not writing.paths:
-            return replace(run, written=ChangeSet(), applied_paths=())
+            absent = tuple(change for change in run.written if change.path in writing.absent)
+            return replace(run, written=ChangeSet(absent), applied_paths=())
         earlier = [change for change in run.written if change.path not in writing.changes.paths]
         paths = tuple(dict.fromkeys([*run.applied_paths, *writing.paths]))
         return replace(run, written=ChangeSet((*earlier, *writing.changes)), applied_paths=paths)

@@ -17,10 +17,11 @@ from cascade_lsp.events import Emit
 from cascade_lsp.history.log import RunLog
 from cascade_lsp.history.logs import RunLogs
 from cascade_lsp.record.entries import Writing, Wrote
-from cascade_lsp.record.runs import Run, State
+from cascade_lsp.record.runs import TURNED_DOWN, Run, State
 from cascade_lsp.run.recheck import rechecked
 from cascade_lsp.workspace.apply import apply
 from cascade_lsp.workspace.changes import ChangeSet
+from cascade_lsp.workspace.checkout import checkout
 from cascade_lsp.workspace.merge import rebase
 from cascade_lsp.workspace.presence import is_in_files
 from cascade_lsp.workspace.scratch import lease
@@ -46,18 +47,30 @@ class Delivery:
     """An editor's way of writing. Without one, the files on disk are written."""
 
     async def apply(
-        self, run: Run, only: Collection[str] | None, config: Config, *, fresh: bool, force: bool, emit: Emit
+        self,
+        run: Run,
+        only: Collection[str] | None,
+        config: Config,
+        *,
+        fresh: bool,
+        force: bool,
+        unasked: bool,
+        emit: Emit,
     ) -> Run:
         """Returns the run applied, or else with the reason why not. Raises ConflictError.
 
         With `fresh`, the run's own verdict still holds for the tree on which it was reached.
+        With `unasked`, it is written only on the branch where the run began.
         """
         checked = {(run.snapshot, run.changes.digest): run} if fresh else {}
         rechecks = 0
         while True:
             async with AsyncExitStack() as leased:
                 async with write_lock(self.root):
-                    chosen, buffers = self._unapplied(self.logs.load(run.id), only), self.buffers()
+                    now = self.logs.load(run.id)
+                    if why := self._objection(run, now, unasked):
+                        return now.held_back(f"It is not applied, because {why}.")
+                    chosen, buffers = self._unapplied(now, only), self.buffers()
                     merged = rebase(chosen, self.root, buffers)
                     if not merged or run.outcome != "verified":
                         return await self._land(run, chosen, merged)
@@ -82,6 +95,9 @@ class Delivery:
     async def undo(self, run_id: str) -> Run:
         async with write_lock(self.root):
             run = self.logs.load(run_id)
+            if run.applied and not run.written:
+                problem = f"{run.id} wrote nothing, because its change was already in your files"
+                raise UsageError(problem, code="change_not_there", hint="name another run to undo")
             if not run.written:
                 problem = f"run {run.id} is not applied, so there is nothing to undo"
                 raise UsageError(problem, code="not_applied")
@@ -93,7 +109,19 @@ class Delivery:
                     code="change_not_there",
                     hint="bring it back and undo again, or name the run to undo",
                 )
-            return await self._write(run.id, Writing("undone", changes))
+            # As after `git stash`, which takes edits away and leaves new files.
+            absent = tuple(path for path in run.written.paths if path not in changes.paths)
+            run = await self._write(run.id, Writing("undone", changes, absent=absent))
+        why = f"Its change to {', '.join(absent)} is not in your files. If that comes back, undo again."
+        return run.held_back(why) if absent else run
+
+    def _objection(self, run: Run, now: Run, unasked: bool) -> str | None:
+        """Checking takes time, and the user goes on working meanwhile."""
+        if now.state != run.state and now.state in (*TURNED_DOWN, "superseded"):
+            return f"it was {now.state} meanwhile"
+        if unasked and run.checkout and (place := checkout(self.root)) != run.checkout:
+            return f"the workspace was {run.checkout}, and is now {place or 'in no repository'}"
+        return None
 
     def _unapplied(self, run: Run, only: Collection[str] | None) -> ChangeSet:
         """The wanted part of the change. A file that the user has since reverted counts as not applied."""
@@ -112,7 +140,7 @@ class Delivery:
         return ChangeSet(tuple(change for change in run.changes if change.path in wanted))
 
     async def _land(self, judged: Run, chosen: ChangeSet, merged: ChangeSet) -> Run:
-        is_whole = {*judged.applied_paths, *chosen.paths} >= set(judged.changes.paths)
+        is_whole = {*self.logs.load(judged.id).applied_paths, *chosen.paths} >= set(judged.changes.paths)
         state: State = "applied" if is_whole else "partly_applied"
         verdict = (judged.outcome, judged.reason, judged.evidence)
         return await self._write(judged.id, Writing(state, merged, chosen.paths, verdict))

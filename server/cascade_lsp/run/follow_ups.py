@@ -8,7 +8,9 @@ from cascade_lsp.record.runs import Run
 
 def standing(earlier: Run | None, logs: RunLogs) -> Run | None:
     """The nearest run whose change still stands: this one, or one that it follows."""
-    while earlier and not earlier.stands:
+    is_undone = False  # Undoing a follow-up also takes out the waiting changes that it included.
+    while earlier and (not earlier.stands or (is_undone and earlier.state == "superseded")):
+        is_undone = is_undone or earlier.state == "undone"
         try:
             earlier = logs.load(earlier.task.follows) if earlier.task.follows else None
         except UsageError:  # It has been pruned.
