@@ -37,6 +37,7 @@ class Common:
 
         handler = logging.StreamHandler()
         handler.setFormatter(_PlainFormatter("%(relativeCreated)6d ms %(name)s: %(message)s"))
+        logging.lastResort = handler  # For libraries: aiohttp and asyncio quote requests and exceptions.
         logger = logging.getLogger("cascade_lsp")
         logger.handlers = [handler]
         logger.setLevel(logging.DEBUG if self.verbose else logging.WARNING)

@@ -28,6 +28,7 @@ def serve() -> None:
     log.addFilter(_is_news)
     log.setFormatter(_HidingFormatter("%(levelname)s %(name)s: %(message)s"))
     logging.basicConfig(handlers=[log])
+    logging.getLogger("cascade_lsp").handlers.clear()  # The command line's would log each line again.
     asyncio.run(_serve(*_take_streams()))
 
 
