@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
 
-from cascade_lsp.redaction import known, settings, shapes
+from cascade_lsp.redaction import known, nearby, settings, shapes
 from cascade_lsp.redaction.placeholders import PLAIN, Span, covered
 from cascade_lsp.redaction.settings import Place, place_of
 from cascade_lsp.redaction.words import is_random
@@ -42,6 +42,6 @@ def _hidden_part(text: str, start: int, end: int, secrets: frozenset[str]) -> st
 
 def find(text: str, place: Place, secrets: Iterable[str], repeats: int = _MAX_REPEATED) -> list[Span]:
     """By shape, by name, and by value: one of `secrets`, or one that the text gives away elsewhere."""
-    spans = [*shapes.find(text), *settings.find(text, place)]
+    spans = [*shapes.find(text), *settings.find(text, place), *nearby.find(text)]
     repeated = filter(is_random, dict.fromkeys(text[start:end] for start, end in spans))
     return [*spans, *known.find(text, secrets), *known.find(text, islice(repeated, repeats))]

@@ -31,6 +31,10 @@ _HARMLESS = re.compile(
     r"|socket)"
     r" (?:key|token)$|^(?:is|has|use|show|hide|allow|require|forgot|reset|change|existing|persist) "
 )
+_ABOUT_A_SECRET = re.compile(
+    r"(?:id|uuid|name|file|path|dir|url|uri|arn|ref|hash|digest|sha|address|char|alphabet|pattern|regex"
+    r"|type)(?:e?s)?"
+)
 _REFERENCE = re.compile(
     r"^\[\w+\]+$|\$\(|\{%|#\{|%\(\w+\)|\{[\w.\[\]'\"!:()]*\}|<[\w .|/-]+>|^\$[A-Za-z_][A-Za-z_.:]*\d?$"
     r"|^%\w+%$|^%[sdvqr]$|^(?:~|\.\.?)[/\\]|^(?:/[a-z_.][\w.-]*)+/?$(?<![A-Z])|^[A-Z]:\\"
@@ -41,7 +45,8 @@ _SAMPLE = re.compile(
     r"(?:(?:my|your|the|a|some|new|old|test|fake|dummy|example|sample|bad|wrong|invalid|valid|api|access|auth"
     r"|db|user|pass(?:word|wd)?|pwd?|secret|token|key|here|foo|bar|baz|change_?(?:me|it))[ _-]?){1,4}\d?"
     r"|true|false|yes|no|on|off|null|nil|none|undefined|required|optional|string|str|read|write|inherit"
-    r"|include|omit|same-origin|postgres|mysql|root|admin|guest|repo|todo|redacted|x+|[\W_]+",
+    r"|include|omit|same-origin|postgres|mysql|root|admin|guest|repo|todo|redacted|x+|[\W_]+"
+    r"|text|bool(?:ean)?|bytes|n?(?:var)?char(?:\(\d+\))?|(?:required|nullable)\|.*",
     re.I,
 )
 _CHANGE_OF_KIND = re.compile(r"(?=[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z])")
@@ -59,6 +64,16 @@ def promise(name: str) -> Promise:
     if _LIKELY.search(words):
         return Promise.LIKELY
     return Promise.FAINT if _FAINT.search(words) else Promise.NONE
+
+
+@lru_cache(maxsize=4096)
+def promise_within(name: str) -> Promise:
+    """Also of a name that goes on, as `API_KEY_OPENAI` and `api_keys` do. `API_KEY_ID` promises nothing."""
+    words = [word.lower() for word in _WORD.findall(name)]
+    if not words or _ABOUT_A_SECRET.fullmatch(words[-1]):
+        return Promise.NONE
+    starts = (" ".join(words[:end]) for end in range(1, len(words) + 1))
+    return max(max(promise(start), promise(start.removesuffix("s"))) for start in starts)
 
 
 def is_literal(value: str) -> bool:
