@@ -22,6 +22,10 @@ class HiddenFile:
         self._secrets: dict[str, str] = {}
         self.text = covered(real, _find(path, real), self._placeholder)
 
+    @property
+    def secrets(self) -> frozenset[str]:
+        return frozenset(self._secrets.values())
+
     def restored(self, text: str) -> str:
         """`text` with this file's secrets put back. Raises Refused rather than lose or show one."""
         self._check_placeholders(text)

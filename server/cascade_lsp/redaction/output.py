@@ -22,7 +22,7 @@ _AT_LINE_END = 8
 _SHORTEST = 4
 _MAX_SEEN = 100
 _BETWEEN = "\n\0\n"
-_EXAMPLES = (".example", ".sample", ".template", ".dist")
+EXAMPLES = (".example", ".sample", ".template", ".dist")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Secrets:
     @classmethod
     def of_files(cls, private: Mapping[str, bytes], public: Mapping[str, bytes] = {}) -> Self:
         """Also teaches them to `hide`, and to the files that a model reads."""
-        real = {path: content for path, content in private.items() if not path.endswith(_EXAMPLES)}
+        real = {path: content for path, content in private.items() if not path.endswith(EXAMPLES)}
         sure = {value for path, content in real.items() for value in known.in_file(path, content)}
         for path, content in public.items():
             found = known.in_file(path, content, place_of(path))

@@ -235,3 +235,31 @@ async def test_a_model_is_told_while_a_file_does_not_parse(draft_of):
     draft = await draft_of({"a.json": '{"a": 1}\n'})
     assert "no longer valid JSON" in await use(draft, "edit_file", path="a.json", old="1", new="[1")
     assert await use(draft, "edit_file", path="a.json", old="1", new="1]") == "Edited a.json."
+
+
+async def test_a_new_file_that_is_moved_onto_a_deleted_one_is_a_rewrite(draft_of):
+    draft = await draft_of({"calc.py": LONG.replace("\n", "\r\n")})
+    draft.write("calc_new.py", FIXED)
+    draft.delete("calc.py")
+    with pytest.raises(Refused, match="not shown"):
+        draft.move("calc_new.py", "calc.py")
+    assert after(draft) == {"calc_new.py": FIXED}
+    draft.write("calc_new.py", whole := LONG.replace(BROKEN, FIXED))
+    draft.delete("calc.py")
+    draft.move("calc_new.py", "calc.py")
+    assert after(draft) == {"calc.py": whole.replace("\n", "\r\n")}
+
+
+async def test_two_files_can_exchange_their_names(draft_of):
+    draft = await draft_of({"a.py": LONG, "b.py": STEPS})
+    for path, to in (("a.py", "c.py"), ("b.py", "a.py"), ("c.py", "b.py")):
+        draft.move(path, to)
+    assert after(draft) == {"a.py": STEPS, "b.py": LONG}
+
+
+async def test_a_command_that_writes_over_a_file_cannot_drop_its_code(draft_of):
+    draft = await draft_of({"calc.py": LONG})
+    said = await use(draft, "run_command", commands=True, command=f"cat > calc.py <<EOF\n{FIXED}EOF")
+    assert "leaves out `other_0`" in said and not draft.changes
+    await use(draft, "run_command", commands=True, command="sed 's/a - b/a + b/' calc.py > t; mv t calc.py")
+    assert after(draft) == {"calc.py": LONG.replace(BROKEN, FIXED)}

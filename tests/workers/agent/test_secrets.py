@@ -106,6 +106,46 @@ async def test_a_file_keeps_its_secrets_when_moved_and_cannot_be_moved_into_view
     assert draft.read("dbt/profiles.yml").content == PROFILE.encode()
 
 
+HOLDERS = {
+    ".env": "NAME=quietvalley\n",
+    ".env.example": "NAME=your-name-here\n",
+    "deploy/values.yaml": PROFILE,
+    "client.py": f"API_KEY = '{made_up.secret('client')}'\n",
+}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cp .env notes.txt",
+        "mv .env notes.txt",
+        "cat deploy/* > notes.txt",
+        "mv deploy/values.yaml notes.txt",
+        "cp client.py client_old.py",
+        "cut -d= -f2 client.py > notes.txt",
+        "tar cf backup.tar client.py",
+    ],
+)
+async def test_a_command_cannot_copy_a_secret_into_the_change(draft_of, command):
+    draft = await draft_of(HOLDERS)
+    assert "would hold a secret" in await use(draft, "run_command", command=command)
+    assert not draft.changes
+
+
+async def test_a_command_can_edit_and_move_a_file_with_secrets_and_does_not_print_them(draft_of):
+    draft = await draft_of(HOLDERS)
+    for command in (
+        "echo 'c: 1' >> deploy/values.yaml",
+        "mv deploy ops",
+        "mv ops infra",
+        "cp .env.example a",
+    ):
+        assert "Undone" not in await use(draft, "run_command", command=command)
+    assert draft.read("infra/values.yaml").content == f"{PROFILE}c: 1\n".encode()
+    said = await use(draft, "run_command", command="grep -r password infra")
+    assert "password: [hidden]" in said and "firstword" not in said
+
+
 SYNTAX = [
     "x",
     "y",

@@ -18,7 +18,7 @@ from cascade_lsp.workers.agent.source import Source, received
 from cascade_lsp.workspace import syntax
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
-from cascade_lsp.workspace.text_form import plain
+from cascade_lsp.workspace.text_form import in_form_of, plain
 
 
 class Draft:
@@ -56,7 +56,7 @@ class Draft:
         if not source.is_utf8 and not new.isascii():
             raise Refused(f"{path} is not in UTF-8, so only ASCII text can be added to it")
         text = edits.replace(source.text, received(old), received(new))
-        self._loss(source, text).check_edit()
+        self.loss(source, text).check_edit()
         self._put_text(source, text)
 
     def write(self, path: str, text: str) -> None:
@@ -67,7 +67,7 @@ class Draft:
         with self._restoring(real):
             if not source.is_utf8:
                 raise Refused(f"{path} is not in UTF-8, and rewriting it would damage it; edit parts of it")
-            self._loss(source, text).check_rewrite(self.seen.of(real, source.text))
+            self.loss(source, text).check_rewrite(self.seen.of(real, source.text))
             if content is not None:
                 self._put_text(source, text)
                 return
@@ -98,10 +98,16 @@ class Draft:
             self._check_place(target)
         for source in _sources([(real, content)]):
             source.check_move(target)
+        content = self._as_rewrite(real, target, content)
         with self.all_or_nothing():
             self._put(target, content, self._mode(real))
             self._put(real, None)
         self.seen.copy(real, target)
+
+    def loss(self, source: Source, text: str, *leaving: str) -> LossCheck:
+        """What `text` loses of `source`. Lines in the files `leaving` do not count as kept."""
+        moved = self._added_elsewhere(source.path, *leaving)
+        return LossCheck(source.path, source.text, text, self._task, moved)
 
     def syntax_error(self, path: str) -> str | None:
         """Why a file that parsed before the attempt does not parse now."""
@@ -137,8 +143,17 @@ class Draft:
             raise Refused(f"there is no file {path}; name one file, not a folder")
         return real, content
 
-    def _loss(self, source: Source, text: str) -> LossCheck:
-        return LossCheck(source.path, source.text, text, self._task, self._added_elsewhere(source.path))
+    def _as_rewrite(self, path: str, target: str, content: bytes) -> bytes:
+        """A new file that is moved onto a deleted one rewrites it, and the same rules hold."""
+        replaced = self._last_content(target)
+        if replaced is None or any(content == change.before for change in self.changes):
+            return content
+        if self.scratch.original(path) is None:
+            for old, new in product(_sources([(target, replaced)]), _sources([(path, content)])):
+                with self._restoring(target):
+                    self.loss(old, new.text, path).check_rewrite(self.seen.of(target, old.text))
+                return in_form_of(replaced, new.real_text)
+        return content
 
     def _is_move(self, old: Source, path: str, text: str) -> bool:
         """Whether a new file is the deleted `old` under another name. Refused if that loses lines."""

@@ -37,6 +37,10 @@ class Source:
         return self._hidden.text
 
     @property
+    def secrets(self) -> frozenset[str]:
+        return self._hidden.secrets
+
+    @property
     def is_utf8(self) -> bool:
         return not re.search("[\udc80-\udcff]", self.real_text)
 

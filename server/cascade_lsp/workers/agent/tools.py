@@ -1,8 +1,11 @@
 """The model's tools: what is offered, and what each call does to the draft."""
 
+import asyncio
+
 from cascade_lsp.errors import Refused
 from cascade_lsp.models.messages import ToolCall
 from cascade_lsp.redaction import placeholders
+from cascade_lsp.workers.agent.commands import CommandRules
 from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.reading import READING_TOOLS, Reader, head_and_tail
 from cascade_lsp.workers.agent.source import shown
@@ -67,11 +70,12 @@ class Toolbox:
         scratch = self._draft.scratch
         if placeholder := placeholders.TAGGED.search(command):
             raise Refused(f"{placeholder[0]} stands for a secret, and only an edit to its file can keep it")
+        rules = await asyncio.to_thread(CommandRules, self._draft, command)
         async with scratch.holding(self._draft.changes) as site:
             done = await site.run(command, timeout=COMMAND_SECONDS)
-            refused = self._draft.adopt(await scratch.capture())
+            refused = rules.adopt(await scratch.capture())
         status = f"Stopped after {COMMAND_SECONDS} s" if done.status is None else f"Exit status {done.status}"
-        output = scratch.secrets.hide(done.output)
+        output = rules.secrets.hide(done.output)
         return "\n".join([f"{status}.", output, *(f"Undone: {reason}" for reason in refused)])
 
     def _syntax_warning(self, path: str) -> str:
