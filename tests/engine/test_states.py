@@ -3,6 +3,7 @@ import pytest
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import UsageError
 from cascade_lsp.record.runs import Task
+from cascade_lsp.workers.agent.tools import Toolbox
 from tests.moves import FIX, SPOIL, TASK, edit
 from tests.projects import BROKEN
 from tests.scripted.turns import Call, Say
@@ -59,3 +60,16 @@ async def test_an_undone_follow_up_takes_the_change_that_it_included_with_it(ser
     await engine.undo()
     run = await engine.run(Task("try the other order", follows="latest"))
     assert [change.after for change in run.changes] == [BROKEN.replace("a - b", "b + a").encode()]
+
+
+async def test_a_run_that_crashes_keeps_the_cost_of_its_open_attempt(server, engine_for, monkeypatch):
+    async def crash(*_, **__):
+        raise RuntimeError("unforeseen")
+
+    monkeypatch.setattr(Toolbox, "edit_file", crash)
+    server.script("small", *FIX)
+    engine = engine_for()
+    with pytest.raises(RuntimeError):
+        await engine.run(Task(TASK))
+    assert engine.report().totals["cost_usd"] == pytest.approx(engine.find().known_usd)
+    assert engine.find().cost_usd > 0

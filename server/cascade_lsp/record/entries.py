@@ -127,6 +127,8 @@ class Replay:
                 judged = replace(judged, steps=attempt.steps if attempt else ())
                 run, attempt = replace(run, attempts=(*run.attempts, judged), lane=judged.lane), None
             case Ended():
+                if attempt:  # An unforeseen error cut it short. What it had paid still counts.
+                    run = self.after(Judged(attempt)).run
                 return Replay(_ended(run, entry), ended=entry)
             case Writing():
                 return replace(self, writing=entry)
