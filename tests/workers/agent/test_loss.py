@@ -89,6 +89,9 @@ async def test_code_is_never_swapped_for_a_placeholder(draft_of, way, path, befo
         ("Rewrite add", "a.py", SHOP, FIXED),
         ("fix add", "A.java", JAVA % "  void close() {\n    file.close();\n  }\n", JAVA % ""),
         ("add a step", "notes.txt", NOTES, "Tag the commit.\n"),
+        ("use port 81", "a.yml", SETTINGS, "port: 81\n"),
+        ("ignore dist", ".gitignore", "build/\n*.pyc\n.venv\n.env\n", "dist/\n"),
+        ("add httpx", "requirements.txt", "flask\nrequests\nnumpy\npandas\n", "httpx\n"),
     ],
 )
 async def test_a_rewrite_leaves_out_nothing_that_the_task_does_not_name(
@@ -115,6 +118,9 @@ async def test_a_rewrite_leaves_out_nothing_that_the_task_does_not_name(
         ("simplify", "a.py", "def _one():\n    return len('a')\n\n\nx = _one()\n", "x = 1\n"),
         ("turn it off", "a.py", STEPS, STEPS.replace("\n    ", "\n    # ", 3)),
         ("simplify", "a.py", "print('no')\n", 'class Stop(Exception):\n    """Ends it."""\n'),
+        ("make it abstract", "a.py", BROKEN, "@abstractmethod\ndef add(a, b):\n    ...\n"),
+        ("a protocol", "a.py", "def go():\n    raise NotImplementedError\n", "def go():\n    ...\n"),
+        ("scale it", "a.py", "x = (\n  a\n  + one(a)\n  + two(a)\n)\n", "x = (\n  a\n  * factor\n)\n"),
         ("no database", "a.yml", SETTINGS, "name: shop\nport: 80\n"),
         ("Shorten the notes", "notes.txt", NOTES, "Tag the commit.\n"),
         ("fix the page", "a.md", "Install it.\nThen run it.\n", "# Start\n"),

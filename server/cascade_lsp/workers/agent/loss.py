@@ -15,6 +15,8 @@ _MAX_UNSEEN_EDITS = 3
 _LONG_FILE = 20
 
 _COMMENT = re.compile(r"""(?:#+|--|;+|%+|\*)(?=[ .…]|$)|//+|/\*+|\*/|<!--|\{/\*|\{#""")
+_PYTHON_COMMENT = re.compile(rf"(?!\* )(?:{_COMMENT.pattern})")  # There, `* rate` goes on with a formula.
+_ABSTRACT = re.compile(r"@(?:abc\.)?abstractmethod")
 _DOCSTRING = re.compile(r"(\"{3}|'{3}).*\1$")
 _ASIDE = re.compile(r"<!--|[*_]*[\[(](?=[^\[\]()]*[\])][*_]*$)")
 _ELLIPSIS = re.compile(r"\W*(?:\.\.\.|…)(?:\W|$)")
@@ -30,7 +32,8 @@ class LossCheck:
         self._path, self._task, self._after = path, task, after
         self._lines = LostLines(path, before, after, moved)
         is_prose = languages.suffix(path) in ("md", "markdown", "rst", "adoc", "txt")
-        self._comment = _ASIDE if is_prose else _COMMENT
+        is_python = languages.language(path) == "python"
+        self._comment = _ASIDE if is_prose else _PYTHON_COMMENT if is_python else _COMMENT
 
     def check_edit(self) -> None:
         """The model quoted the lines that go, so only a placeholder is refused."""
@@ -45,7 +48,8 @@ class LossCheck:
             raise Refused(f"the new text leaves out {listed}. Send the whole file. {_ON_PURPOSE}")
         old, new = (sum(map(bool, lines)) for lines in (self._lines.old, self._lines.new))
         lost = min(len(self._unexplained), old - new)
-        if lost * 2 > old and (old > _LONG_FILE or not new) and not self._may_rewrite:
+        is_suspect = old > _LONG_FILE or not new or (lost > 2 and self._is_fragment)
+        if lost * 2 > old and is_suspect and not self._may_rewrite:
             raise Refused(
                 f"the new text leaves out {lost} of {old} lines. Send the whole file. {_ON_PURPOSE}"
             )
@@ -57,6 +61,12 @@ class LossCheck:
                 f"this would drop lines of {self._path} that you were not shown, from line "
                 f"{unseen[0] + 1} on ({len(unseen)} in all). Read them first, or edit only a part of the file"
             )
+
+    @property
+    def _is_fragment(self) -> bool:
+        """Settings and lists have no definitions to miss. A part sent as the whole lacks the start."""
+        first = next((n for n, line in enumerate(self._lines.old) if re.search(r"\w", line)), None)
+        return first in self._lines.lost and not self._lines.definitions
 
     def _check_placeholders(self, *, stubs: bool) -> None:
         """With `stubs`, a bare `pass` counts as a placeholder too."""
@@ -81,6 +91,8 @@ class LossCheck:
         line, below = lines.new[n], lines.new[n + 1] if n + 1 < hunk.new_end else ""
         if n in self._edited and not _EMPTY_BODY.match(line):
             return False  # It is a reworded comment, or a line that was commented out.
+        if is_whole_body and any(map(_ABSTRACT.match, lines.new[max(n - 3, 0) : n])):
+            return False
         lost = self._lost_code.intersection(range(hunk.start, hunk.end))
         names = {name for name, extent in lines.dropped if extent.start in lost}
         if (lost and is_whole_body) or not names.isdisjoint(re.findall(r"\w+", line)):
@@ -107,7 +119,8 @@ class LossCheck:
 
     @cached_property
     def _lost_code(self) -> set[int]:
-        return {n for n in self._unexplained if not self._is_filler(self._lines.old[n])}
+        old = self._lines.old
+        return {n for n in self._unexplained if not (self._is_filler(old[n]) or _STUB.match(old[n]))}
 
     def _is_filler(self, line: str) -> bool:
         line = line[:300]
