@@ -13,7 +13,8 @@ CALC = {
 PYTEST = {"name": "tests", "kind": "pytest", "run": [sys.executable, "-m", "pytest"]}
 # Loading this environment's pytest plugins would triple the time of every check.
 PYTEST["env"] = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-PAIR = {"primary": "box/small", "escalation": "box/large"}
+# A test that scripts no challenger must not have its escalation model asked for one.
+PAIR = {"primary": "box/small", "escalation": "box/large", "challenge": "never"}
 
 
 def write(root, files):

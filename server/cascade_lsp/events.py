@@ -8,9 +8,10 @@ Lane = Literal["primary", "escalation"]
 CheckStatus = Literal["passed", "failed", "skipped", "not_run"]
 AttemptVerdict = Literal["passed", "failed", "unverified", "error"]
 Outcome = Literal["verified", "failed", "unverified", "error", "cancelled"]
-Evidence = Literal["proven", "unbroken"]
+Evidence = Literal["proven", "tested", "unbroken"]
+ChallengeResult = Literal["refuted", "confirmed", "inconclusive", "error"]
 Action = Literal["read", "edit", "run", "say"]
-Stage = Literal["workspace", "baseline", "attempt", "rerun", "recheck", "probe"]
+Stage = Literal["workspace", "baseline", "attempt", "rerun", "recheck", "probe", "challenge"]
 """A `rerun` repeats tests on the change, and a `recheck` repeats them without it."""
 
 
@@ -66,6 +67,18 @@ class CheckEnded:
 
 
 @dataclass(frozen=True)
+class ChallengeStarted:
+    model: str
+
+
+@dataclass(frozen=True)
+class ChallengeEnded:
+    model: str
+    result: ChallengeResult
+    reason: str
+
+
+@dataclass(frozen=True)
 class AttemptEnded:
     lane: Lane
     model: str
@@ -105,6 +118,8 @@ Event = (
     | Spent
     | CheckStarted
     | CheckEnded
+    | ChallengeStarted
+    | ChallengeEnded
     | AttemptEnded
     | Escalating
     | Notice

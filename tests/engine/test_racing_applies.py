@@ -22,7 +22,10 @@ FILES = {
     "app.py": "import lib\n\n\ndef main():\n    return lib.used()\n",
     "mine.py": "import lib\n",
     "check.py": "import app, lib, mine\n\nassert app.main() == lib.used() == 1\n",
-    "cascade.toml": {"route": PAIR, "gate": {"checks": [{"name": "tests", "run": CHECK}]}},
+    "cascade.toml": {
+        "route": PAIR,
+        "gate": {"require": "unbroken", "checks": [{"name": "tests", "run": CHECK}]},
+    },
 }
 # Each of the two changes passes alone, and they fail together. So does the first with the editor's call.
 DELETES, CALLS = edit("", UNUSED, "lib.py"), edit("lib.unused()", "lib.used()", "app.py")

@@ -21,7 +21,7 @@ def show(run: RunId = None, /, *, json: Json = False, common: Common = COMMON) -
             entry["diff"] = attempt.changes.diff()
         return terminal.document(whole)
     terminal.say(f"{found.id}: {found.task.text.partition(chr(10))[0][:200]}\n", "bold")
-    results.diff(changes)
+    results.change(found)
     for attempt in () if changes else found.attempts:
         terminal.say(f"{attempt.lane} {attempt.model}: {attempt.reason}", "bold")
         results.diff(attempt.changes)

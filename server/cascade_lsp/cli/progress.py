@@ -28,6 +28,7 @@ MARKS: dict[str, tuple[str, Style]] = {
     "pending": ("-", "dim"),
 }
 _STAGES = {
+    "challenge": "running the challenger's test: ",
     "baseline": "baseline: ",
     "rerun": "again: ",
     "recheck": "without the change: ",
@@ -79,6 +80,12 @@ class Progress:
                         f"  {mark} {_STAGES.get(stage, '')}{name}: {summary or status} ({seconds:.1f} s)",
                         style,
                     )
+            case events.ChallengeStarted(model):
+                self._who, self._doing = f"challenger {model}", ""
+                self._step(f"  ◆ {model} writes a test for the task", "cyan")
+            case events.ChallengeEnded(_, result, reason):
+                mark, style = MARKS[{"refuted": "failed", "confirmed": "passed"}.get(result, "unverified")]
+                self._step(f"  {mark} challenge: {result}" + (f" ({reason})" if mark == "?" else ""), style)
             case events.AttemptEnded(_, _, verdict, reason):
                 self._who = self._doing = ""
                 self._step(f"  {verdict}: {reason}", MARKS[verdict][1])

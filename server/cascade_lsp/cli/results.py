@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from cascade_lsp.cli.progress import MARKS
 from cascade_lsp.cli.terminal import Style, say
+from cascade_lsp.gate import roles
+from cascade_lsp.gate.brief import listed
 from cascade_lsp.gate.results import Finding, GateResult
 from cascade_lsp.record.runs import Run
 from cascade_lsp.run import summary
@@ -22,6 +24,21 @@ _DIFF: dict[str, Style] = {"--- ": "bold", "+++ ": "bold", "+": "green", "-": "r
 def diff(changes: ChangeSet) -> None:
     for line in changes.diff().replace("\r\n", "\n").split("\n") if changes else ():
         say(line, next((style for start, style in _DIFF.items() if line.startswith(start)), ""))
+
+
+def change(run: Run) -> None:
+    """Edits to existing tests are set apart, and a challenger's test is shown if it fails."""
+    changes, attempt = run.written if run.applied else run.changes, run.deciding
+    edits = attempt.test_edits if attempt and changes else ()
+    in_tests = {c.path for c in changes if edits and c.before is not None and roles.is_test(c.path)}
+    diff(ChangeSet(tuple(c for c in changes if c.path not in in_tests)))
+    if edits:
+        say(f"It changes existing tests, so check these: {listed(edits, 12)}", "yellow")
+        diff(ChangeSet(tuple(c for c in changes if c.path in in_tests)))
+    if changes and attempt and attempt.is_refuted and attempt.challenge and (test := attempt.challenge.test):
+        say(f"The challenger's test, {test.path}, fails. The test or the change is wrong:", "yellow")
+        say(test.content.rstrip(), "dim")
+        findings(attempt.failures)
 
 
 def run(run: Run) -> None:

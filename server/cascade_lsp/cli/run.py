@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -11,7 +11,7 @@ from cascade_lsp.cli import results, status, terminal
 from cascade_lsp.cli.options import COMMON, Common, Json, until_done
 from cascade_lsp.cli.progress import Progress
 from cascade_lsp.config.layers import Overrides
-from cascade_lsp.config.settings import ExistingFailures, Mode
+from cascade_lsp.config.settings import ChallengeMode, ExistingFailures, Mode
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import UsageError
 from cascade_lsp.record.runs import Run, Task
@@ -25,12 +25,17 @@ class RouteFlags:
     escalation: Annotated[str | None, Parameter(help="The model that takes over.")] = None
     mode: Annotated[Mode | None, Parameter(help="Both lanes, or one alone.")] = None
     attempts: Annotated[int | None, Parameter(help="Primary attempts before escalating.")] = None
+    challenge: Annotated[
+        ChallengeMode | None, Parameter(help="When a model writes a test for the change.")
+    ] = None
+    challenger: Annotated[str | None, Parameter(help="The model that writes that test.")] = None
     existing_failures: Annotated[
         ExistingFailures | None, Parameter(help="Whether failures from before the task must be fixed.")
     ] = None
 
     def overrides(self) -> Overrides:
         route = {"primary": self.primary, "escalation": self.escalation, "mode": self.mode}
+        route |= {"challenge": self.challenge, "challenger": self.challenger}
         return {
             "route": {**route, "primary_attempts": self.attempts},
             "gate": {"existing_failures": self.existing_failures},
@@ -53,6 +58,7 @@ def run(
         list[str] | None, Parameter(help="Let the model change these protected files.")
     ] = None,
     unattended: Annotated[bool, Parameter(help="Ask nothing, and give the primary three attempts.")] = False,
+    keep_test: Annotated[bool, Parameter(help="Add the challenger's test to the change.")] = False,
     no_apply: NoApply = False,
     route: RouteFlags = ROUTE,
     json: Json = False,
@@ -75,15 +81,24 @@ def run(
 
         offer_setup(engine)
     files = tuple(str(common.path(name)) for name in file or ())
-    work = Task(text, files, tuple(allow_edit or ()), unattended, follows="latest" if follow else None)
+    work = Task(text, files, tuple(allow_edit or ()), unattended, keep_test=keep_test)
+    work = replace(work, follows="latest" if follow else None)
     result, code = until_done(_run(engine, work, apply=not no_apply, can_ask=can_ask))
     if json:
         terminal.document(result.to_json())
     else:
         terminal.tell()
-        results.diff(result.written if result.applied else result.changes)
+        results.change(result)
         results.run(result)
+        if can_ask and not no_apply and result.outcome == "unverified":
+            _offer(engine, result)
     return code
+
+
+def _offer(engine: Engine, offered: Run) -> None:
+    """The exit status stays that of an unverified change, whatever the answer."""
+    if terminal.choose("This change is not verified. Apply it?", ("Yes", "No")) == "Yes":
+        terminal.say(results.next_step(until_done(engine.apply(offered.id))), "bold")
 
 
 async def _run(engine: Engine, task: Task, *, apply: bool, can_ask: bool) -> tuple[Run, int]:

@@ -10,6 +10,8 @@ from cascade_lsp.errors import ConfigError
 
 Mode = Literal["cascade", "primary", "escalation"]
 ExistingFailures = Literal["ask", "fix", "ignore"]
+ChallengeMode = Literal["auto", "always", "never"]
+Require = Literal["tested", "unbroken"]
 Trigger = Literal["save", "completion"]
 
 
@@ -42,10 +44,18 @@ class Route(SettingsTable):
     )
     confirm_escalation: bool = Field(default=False, description="Ask before using the escalation model.")
     judge: str | None = Field(default=None, description="A model that may end a stuck primary attempt.")
+    challenge: Annotated[ChallengeMode, AnyCase] = Field(
+        default="auto",
+        description="When a model writes a test for a change. auto: if its proof is not enough.",
+    )
+    challenger: str | None = Field(
+        default=None, description="The model that writes that test. Default: the escalation model."
+    )
 
 
 class Limits(SettingsTable):
     steps: int = Field(default=40, ge=1, description="The most model calls in one attempt.")
+    challenge_steps: int = Field(default=6, ge=1, description="The most model calls in one challenge.")
     attempt_seconds: float = Field(
         default=900, gt=0, description="Seconds for one attempt, not counting its final checks."
     )
@@ -96,6 +106,9 @@ class GateSettings(SettingsTable):
     )
     existing_failures: Annotated[ExistingFailures, AnyCase] = Field(
         default="ask", description="Whether failures from before the task must be fixed."
+    )
+    require: Annotated[Require, AnyCase] = Field(
+        default="tested", description="With unbroken, a change that breaks nothing is verified."
     )
     checks: tuple[Check, ...] = Field(default=(), description="The checks, in the order that they run.")
 

@@ -1,15 +1,16 @@
 """Nothing fails. This decides what that shows: `proven`, `unbroken`, or neither."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from cascade_lsp.events import Evidence
 from cascade_lsp.gate import proof, roles, unchecked
 from cascade_lsp.gate.brief import listed
 from cascade_lsp.gate.comparison import Compared
 from cascade_lsp.gate.probe import Probe
+from cascade_lsp.gate.reach import TOP_LEVEL, reach
+from cascade_lsp.gate.results import Verdict
 from cascade_lsp.gate.scratch_runner import ScratchRunner, is_test
 from cascade_lsp.workspace import syntax
 from cascade_lsp.workspace.changes import Change, ChangeSet
@@ -20,10 +21,33 @@ _MODULE_END = re.compile(r"(/__init__|/index)?\.\w+\Z")
 
 @dataclass(frozen=True)
 class Support:
-    evidence: Evidence | None
-    reason: str
+    """The fields of a `Verdict` that say what passing checks show."""
+
+    gaps: tuple[str, ...] = ()
+    proof: str = ""
+    unreached: tuple[tuple[str, str], ...] = ()
+    unreached_lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     fingerprint: str | None = None
+
+
+def concluded(verdict: Verdict) -> Verdict:
+    """With the status, evidence and reason that follow from its proof, gaps and reach."""
+    files = [path for path, name in verdict.unreached if not name]
+    names = [
+        f"{'the top level' if name == TOP_LEVEL else name} in {path}"
+        for path, name in verdict.unreached
+        if name
+    ]
+    gaps = [f"no check reaches {listed(files)}"] if files else []
+    gaps += [f"no test runs {listed(names)}"] if names else []
+    if gaps := [*gaps, *verdict.gaps]:
+        reason = "; ".join(gaps) + (f" ({verdict.proof})" if verdict.proof else "")
+        return replace(verdict, status="unverified", reason=reason, evidence=None)
+    if verdict.proof:
+        return replace(verdict, status="passed", reason=verdict.proof, evidence="proven")
+    reason = "the checks reach the change, and nothing newly fails"
+    return replace(verdict, status="passed", reason=reason, evidence="unbroken")
 
 
 async def weigh(
@@ -35,10 +59,13 @@ async def weigh(
 ) -> Support:
     """`changes` is without the model's new tests, and `compared` is how the checks did on it."""
     if all(found.result.status == "skipped" for found in compared):
-        is_idle = any(found.result.idle for found in compared)
-        return Support(None, "nothing was checked" if is_idle else "no check could run")
+        if not any(found.result.idle for found in compared):
+            return Support(("no check could run",))
+        # A project with no tests yet. A challenger's test may still reach the change.
+        places = tuple((change.path, "") for change in changes if _needs_reaching(change))
+        return Support(() if places else ("nothing was checked",), unreached=places)
     if stand_in := await _stand_in(runner, changes, compared):
-        return Support(None, stand_in)
+        return Support((stand_in,))
 
     # A linter's finding that went with its file has not been fixed.
     removed = {c.path for c in changes if c.after is None}
@@ -47,38 +74,51 @@ async def weigh(
     ]
     code = [change.path for change in changes if _needs_reaching(change)]
     if not fixing and not code and any(found.difference.fixed for found in compared):
-        return Support(
-            None, f"the findings are gone only because the change deletes {listed(sorted(removed))}"
-        )
+        return Support((f"the findings are gone only because the change deletes {listed(sorted(removed))}",))
 
     prover, doubts = None, []
     for found in fixing:
         if special_case := proof.special_case(runner, changes, found, goal):
-            return Support(None, special_case)
+            return Support((special_case,))
         if prover is None and (doubt := await proof.doubt(runner, changes, found, goal)):
             doubts.append(doubt)
         else:
             prover = prover or found
 
-    unreached, notes = await _unreached_files(runner, changes, compared, is_proven=prover is not None)
+    # A test that fails either way runs lines too, but shows nothing. So there the probe is asked as well.
+    tests = [found.result for found in compared if is_test(found.check) and not found.difference.blind]
+    by_lines = reach(changes, tests)
+    sound = reach(changes, [result for result in tests if result.status == "passed"])
+    entered = {path for path, _ in by_lines.reached_functions} | set(by_lines.unknown)
+    entered |= {path for result in tests for path, lines in result.lines.items() if lines.ran}
+    never_loaded = list(
+        dict.fromkeys(path for path, _ in by_lines.unreached_functions if path not in entered)
+    )
+    settled = {path for path, _ in sound.reached_functions} | set(never_loaded)
+    files, notes = await _unreached_files(runner, changes, compared, settled, is_proven=prover is not None)
+    files += never_loaded
+    unreached = [(path, "") for path in files] + [
+        f for f in by_lines.unreached_functions if f[0] not in files
+    ]
+
     notes += () if prover else tuple(doubts)
-    gaps = [f"no check reaches {listed(unreached)}"] if unreached else []
-    unread = (c for c in changes if c.path in unreached or roles.is_companion(c.path))
-    if broken := [c.path for c in unread if syntax.broken(c)]:
-        gaps.append(f"{listed(broken)} no longer parses")
+    notes += tuple(f"The check `{r.name}` gave no lines: {r.lines_problem}" for r in tests if r.lines_problem)
+    unread = (c for c in changes if c.path in files or roles.is_companion(c.path))
+    gaps = [f"{c.path} no longer parses" for c in unread if syntax.broken(c)]
     gaps += [part async for part in unchecked.parts(runner.scratch, changes, compared, is_lifted)]
-    if gaps:
-        notes += (f"What failed before in the check `{prover.check.name}` now passes.",) if prover else ()
-        return Support(None, "; ".join(gaps), notes)
-    if prover:
-        return Support("proven", f"{prover.check.name}: what failed before now passes", notes)
-    return Support("unbroken", "the checks reach the change, and nothing newly fails", notes)
+    shown = f"{prover.check.name}: what failed before now passes" if prover else ""
+    return Support(tuple(gaps), shown, tuple(unreached), by_lines.unreached_lines, notes)
 
 
 async def _unreached_files(
-    runner: ScratchRunner, changes: ChangeSet, compared: Sequence[Compared], *, is_proven: bool
+    runner: ScratchRunner,
+    changes: ChangeSet,
+    compared: Sequence[Compared],
+    settled: Collection[str],
+    *,
+    is_proven: bool,
 ) -> tuple[list[str], tuple[str, ...]]:
-    """Each file counts alone: a comment in a tested file must not cover a rewrite of an untested one."""
+    """Probes the files that lines have not `settled`. Each counts alone, so one cannot cover another."""
     probe = Probe(runner, changes, compared)
     code = [change.path for change in changes if _needs_reaching(change)]
     if is_proven and (not code or len([path for path in changes.paths if not roles.is_doc(path)]) == 1):
@@ -86,7 +126,9 @@ async def _unreached_files(
     if not code:
         return [] if await probe.notices(changes.paths) else list(changes.paths), ()
     fixed_in = {finding.path for found in compared for finding in found.difference.fixed if is_proven}
-    return await _unreached(probe, [path for path in code if path not in probe.loaded | fixed_in])
+    return await _unreached(
+        probe, [path for path in code if path not in {*probe.loaded, *fixed_in, *settled}]
+    )
 
 
 async def _stand_in(runner: ScratchRunner, changes: ChangeSet, compared: Sequence[Compared]) -> str | None:

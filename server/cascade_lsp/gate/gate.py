@@ -10,9 +10,11 @@ from cascade_lsp.config.settings import GateSettings
 from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.gate import baseline as baselines
 from cascade_lsp.gate import network
+from cascade_lsp.gate.challenge import place
+from cascade_lsp.gate.challenge.trial import try_test
 from cascade_lsp.gate.integrity.protection import Objection, Protection
 from cascade_lsp.gate.proof import Goal
-from cascade_lsp.gate.results import CheckResult, GateResult, Target, Verdict
+from cascade_lsp.gate.results import ChallengeTest, CheckResult, GateResult, Target, TestPlace, Trial, Verdict
 from cascade_lsp.gate.scratch_runner import ScratchRunner
 from cascade_lsp.gate.tester import ChangeTester
 from cascade_lsp.gate.verdict import broken_syntax, decide, refused
@@ -68,6 +70,13 @@ class Gate:
                 self._verdicts[key] = await self._judge(changes, existing == "fix", goal)
             return self._verdicts[key]
 
+    async def test_place(self, changes: ChangeSet) -> TestPlace | None:
+        """None if no check could run a new test for this change."""
+        return await asyncio.to_thread(place.find, (await self._tester()).runner, changes)
+
+    async def try_test(self, changes: ChangeSet, verdict: Verdict, test: ChallengeTest, task: str) -> Trial:
+        return await try_test((await self._tester()).runner, changes, verdict, test, task)
+
     async def aclose(self) -> None:
         if self._taking:
             self._taking.cancel()
@@ -83,9 +92,8 @@ class Gate:
         if broken := broken_syntax(changes, checks, self._scratch.secrets.hide):
             return broken
         if not checks:
-            return Verdict(
-                "unverified", "there are no checks; add them to cascade.toml, or run `cascade init`"
-            )
+            gap = "there are no checks; add them to cascade.toml, or run `cascade init`"
+            return Verdict("unverified", gap, gaps=(gap,))
         tester = await self._tester()
         # Asked again, as the baseline may have found tests in files that are not named like tests.
         if objections := self._objections(changes):

@@ -25,7 +25,7 @@ def likely_to_fail(
         if outcome != "skipped":
             by_file.setdefault(test.partition("::")[0], []).append(test)
     files = [path for path in by_file if path in before.test_files][:_MAX_FILES]
-    nearness = _nearness(changes, files, original)
+    nearness = nearness_to(changes, files, original)
     red = {test.partition("::")[0] for test in failed}
 
     def worth(path: str) -> tuple[bool, float]:
@@ -48,7 +48,8 @@ def named_after(changes: ChangeSet, tests: list[str]) -> list[str]:
     return named[:_MAX_NAMED]
 
 
-def _nearness(changes: ChangeSet, files: list[str], original: Original) -> dict[str, float]:
+def nearness_to(changes: ChangeSet, files: list[str], original: Original) -> dict[str, float]:
+    """For each file of tests, how much it speaks of what has changed."""
     weights: dict[str, float] = {}
     for change in changes:
         weights |= _names(change)

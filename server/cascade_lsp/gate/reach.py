@@ -109,3 +109,16 @@ class _ChangedFile:
         if any(self.was[other.first - 1 : other.last] == text for other in namesakes):
             return False
         return self.new.code(function) not in map(self.old.code, namesakes)
+
+
+def still_unreached(
+    missed: Mapping[str, Sequence[int]], results: Sequence[CheckResult]
+) -> dict[str, tuple[int, ...]]:
+    """The lines of `missed` that these further results did not run either."""
+    left = {
+        path: tuple(
+            n for n in numbers if not any(path in r.lines and n in r.lines[path].ran for r in results)
+        )
+        for path, numbers in missed.items()
+    }
+    return {path: numbers for path, numbers in left.items() if numbers}

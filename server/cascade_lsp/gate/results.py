@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from cascade_lsp.events import CheckStatus, Evidence
+from cascade_lsp.events import ChallengeResult, CheckStatus, Evidence
 
 TestOutcome = Literal["passed", "failed", "skipped"]
 
@@ -151,7 +151,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Verdict:
-    """A change, judged against the baseline."""
+    """A change, judged against the baseline. `challenge.conclusion` says whether that is enough."""
 
     status: Literal["passed", "failed", "unverified"]
     reason: str
@@ -169,3 +169,46 @@ class Verdict:
     """What agreeing attempts share, where a check has `compare = true`."""
     notes: tuple[str, ...] = ()
     """What the user must know beside the verdict: lifted protection, flaky tests, skipped checks."""
+    proof: str = ""
+    """In words, if a check that failed now passes because of the change. There may still be gaps."""
+    gaps: tuple[str, ...] = ()
+    """Why the change can only be offered, whatever a challenger's test shows."""
+    unreached: tuple[tuple[str, str], ...] = ()
+    """The path and name of each changed function that no test runs. A whole file has no name."""
+    unreached_lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    test_edits: tuple[str, ...] = ()
+    """The existing tests that the change alters or removes."""
+
+
+@dataclass(frozen=True)
+class TestPlace:
+    """What a challenger must know to write a test that the checks will run."""
+
+    path: str
+    command: str
+    pattern: str | None
+    """An existing test file to imitate."""
+    installed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ChallengeTest:
+    path: str
+    content: str
+    keeps_behaviour: bool = False
+    """The challenger says that the task asks for no change in behaviour."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A challenger's test, run before and after a change."""
+
+    test: ChallengeTest
+    result: ChallengeResult
+    reason: str
+    report: str
+    """For a model: each test's result on both sides."""
+    after: CheckResult | None = None
+    """None if the test is broken, so that its run says nothing."""
+    reached: tuple[tuple[str, str], ...] = ()
+    failed_before: bool = False

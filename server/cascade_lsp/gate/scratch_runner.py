@@ -17,6 +17,7 @@ from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
 
 UNTOUCHED = ChangeSet()
+_ON_THE_CHANGE = ("attempt", "rerun", "challenge")
 
 
 def is_test(check: Check) -> bool:
@@ -94,6 +95,7 @@ class ScratchRunner:
                 only=None if only is None else tuple(only),
                 stop_unless=stop_unless,
                 traces_calls=traces_calls,
+                collect_lines=stage in _ON_THE_CHANGE and is_test(check) and bool(changes),
                 before=self.before.get(check.name),
             )
             result = await run_check(job, self.secrets, self.emit)

@@ -83,14 +83,9 @@ async def decide(
 
     hide = runner.secrets.hide
     if isinstance(outcome, Support):
-        return Verdict(
-            "passed" if outcome.evidence else "unverified",
-            hide(outcome.reason),
-            tuple(results.values()),
-            evidence=outcome.evidence,
-            fingerprint=outcome.fingerprint,
-            notes=(*notes, *outcome.notes),
-        )
+        verdict = Verdict("passed", "", tuple(results.values()), **vars(outcome))
+        gaps = tuple(map(hide, outcome.gaps))
+        return evidence.concluded(replace(verdict, gaps=gaps, notes=(*notes, *outcome.notes)))
     result, summary, findings = outcome.result, outcome.summary, outcome.findings
     all_findings = tuple(dict.fromkeys([*findings, *result.findings]))
     shown = replace(result, status="failed", summary=summary, findings=all_findings)
@@ -117,7 +112,7 @@ async def _support(
     """The checks pass. The model's own tests are left out from here on, because they are no evidence."""
     own = ChangeSet(tuple(change for change in changes if not protection.is_new_test(change)))
     if not own:
-        return Support(None, "the change only adds tests, and nothing shows that they are right")
+        return Support(("the change only adds tests, and nothing shows that they are right",))
     without_new = list(compared)
     if len(own) < len(changes):
         tests = await tester.run(own, list(filter(is_test, tester.runner.checks)), fix_existing=fix_existing)
@@ -133,7 +128,7 @@ async def _support(
     if failure:
         return failure
     support = await evidence.weigh(tester.runner, own, without_new, goal, protection.is_lifted)
-    return replace(support, fingerprint=_fingerprint(without_new)) if support.evidence else support
+    return replace(support, fingerprint=_fingerprint(without_new))
 
 
 def _first_failure(compared: Sequence[Compared], fix_existing: bool) -> CheckFailure | None:

@@ -44,6 +44,10 @@ class RouteView:
                 self._show("checking", f"checking {name}")
             case events.CheckEnded(name, stage, status, summary):
                 self._folder.editor.log(f"{name} ({stage}): {status} {summary}".strip())
+            case events.ChallengeStarted(model):
+                self._show("checking", f"{model} writes a test for the task")
+            case events.ChallengeEnded(model, result, reason):
+                self._folder.editor.log(f"challenge by {model}: {result} {reason}".strip())
             case events.AttemptEnded(lane, model, verdict, reason):
                 step = {"lane": lane, "model": model, "verdict": verdict, "reason": reason}
                 self._show(self._status["phase"], f"{verdict}: {reason}", route=[*route[:-1], step])

@@ -184,7 +184,12 @@ def _task(folder: Folder, arguments: Arguments) -> Task:
         words += _selected(folder, names[0], arguments.selection)
     follows = "latest" if arguments.follows is True else arguments.follows or None
     return Task(
-        words, tuple(dict.fromkeys(names)), arguments.allow_edit, target=arguments.target, follows=follows
+        words,
+        tuple(dict.fromkeys(names)),
+        arguments.allow_edit,
+        target=arguments.target,
+        follows=follows,
+        keep_test=arguments.keep_test,
     )
 
 

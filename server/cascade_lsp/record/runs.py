@@ -1,11 +1,11 @@
 """A task, and the run that it led to. `entries.py` builds a run from its log."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from cascade_lsp.events import Action, AttemptVerdict, Evidence, Lane, Outcome
-from cascade_lsp.gate.results import CheckResult, Finding, Target
+from cascade_lsp.events import Action, AttemptVerdict, ChallengeResult, Evidence, Lane, Outcome
+from cascade_lsp.gate.results import ChallengeTest, CheckResult, Finding, Target
 from cascade_lsp.models.messages import Usage
 from cascade_lsp.workspace.changes import ChangeSet
 
@@ -38,6 +38,8 @@ class Task:
     """The run whose change this one builds on, or "latest"."""
     cost_cap_usd: float | None = None
     """Lowers `limits.cost_usd`, as when a batch has little left."""
+    keep_test: bool = False
+    """The challenger's test joins the change."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,30 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Challenge:
+    model: str
+    result: ChallengeResult
+    test: ChallengeTest | None
+    reason: str
+    seconds: float
+    cost_usd: float | None = 0.0
+    """Nothing, if the test comes from an earlier attempt's challenge."""
+    usage: Usage = field(default_factory=Usage)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "result": self.result,
+            "reason": self.reason,
+            "test": self.test and {"path": self.test.path, "content": self.test.content},
+            "input_tokens": self.usage.input_tokens,
+            "output_tokens": self.usage.output_tokens,
+            "cost_usd": self.cost_usd,
+            "seconds": round(self.seconds, 3),
+        }
+
+
+@dataclass(frozen=True)
 class Attempt:
     lane: Lane
     model: str
@@ -57,7 +83,7 @@ class Attempt:
     usage: Usage = field(default_factory=Usage)
     cost_usd: float | None = None
     seconds: float = 0.0
-    """The model's time and its gate's."""
+    """The model's time, its gate's and its challenge's. The cost also includes the challenge."""
     checks: tuple[CheckResult, ...] = ()
     failing_check: str | None = None
     failures: tuple[Finding, ...] = ()
@@ -71,6 +97,21 @@ class Attempt:
     message: str = ""
     """The model's last words."""
     steps: tuple[Step, ...] = ()
+    challenge: Challenge | None = None
+    unreached_lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    test_edits: tuple[str, ...] = ()
+
+    @property
+    def is_refuted(self) -> bool:
+        """It passed the project's checks, and failed only a challenger's test."""
+        return self.challenge is not None and self.challenge.result == "refuted"
+
+    @property
+    def own_cost_usd(self) -> float | None:
+        """Without its challenge."""
+        if self.cost_usd is None or not self.challenge:
+            return self.cost_usd
+        return self.cost_usd - (self.challenge.cost_usd or 0.0)
 
     @property
     def is_finished(self) -> bool:
@@ -92,7 +133,7 @@ class Attempt:
             "cost_usd": self.cost_usd,
             "seconds": round(self.seconds, 3),
             "changed": list(self.changes.paths),
-            "message": self.message,
+            **_findings(self),
             "checks": [check.to_json() for check in self.checks],
         }
 
@@ -175,7 +216,7 @@ class Run:
             "evidence": self.evidence,
             "lane": self.lane,
             "state": self.state,
-            "message": self.deciding.message if self.deciding else "",
+            **_findings(self.deciding or Attempt("primary", "", "failed", "")),
             "applied": self.applied,
             "conflicts": list(self.conflicts),
             "obstacle": self.obstacle or None,
@@ -189,6 +230,16 @@ class Run:
             "notes": list(self.notes),
             "attempts": [attempt.to_json() for attempt in self.attempts],
         }
+
+
+def _findings(attempt: Attempt) -> dict[str, Any]:
+    """The keys that a run takes from its deciding attempt."""
+    return {
+        "challenge": attempt.challenge and attempt.challenge.to_json(),
+        "unreached_lines": {path: list(lines) for path, lines in attempt.unreached_lines.items()},
+        "test_edits": list(attempt.test_edits),
+        "message": attempt.message,
+    }
 
 
 def total(costs: Iterable[float | None]) -> float | None:

@@ -11,10 +11,11 @@ def frontier_only(attempts: Sequence[Attempt], price_tokens: Callable[[Usage], f
 
     `price_tokens` prices tokens for the escalation model. Only the deciding primary attempt is priced:
     the escalation model would not have needed the retries, so counting them would inflate the saving.
+    A challenge is left out too, so its cost always counts against the saving.
     """
     escalated = [attempt for attempt in attempts if attempt.lane == "escalation"]
     if escalated and escalated[-1].is_finished:
-        return total(attempt.cost_usd for attempt in escalated)
+        return total(attempt.own_cost_usd for attempt in escalated)
     delivered = [attempt for attempt in attempts if attempt.verdict in ("passed", "unverified")]
     if escalated or not delivered:
         # To get nothing cheaply is no saving, and an outage's $0 is no price to compare with.

@@ -20,6 +20,7 @@ class Plan:
     """One model for each primary attempt, in order."""
     escalation: str | None
     agreement: int = 1
+    challenger: str | None = None
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,10 @@ def plan(route: Route, *, unattended: bool = False, compares: bool = False) -> P
     wanted = route.primary_attempts or (UNATTENDED_ATTEMPTS if unattended else 1)
     turns = tuple(models[n % len(models)] for n in range(max(wanted, len(models)))) if models else ()
     agreement = min(route.agreement, len(turns)) if compares and turns else 1
-    return Plan(turns, None if route.mode == "primary" else route.escalation, agreement)
+    escalation = None if route.mode == "primary" else route.escalation
+    return Plan(
+        turns, escalation, agreement, None if route.challenge == "never" else route.challenger or escalation
+    )
 
 
 def decide(plan: Plan, attempts: Sequence[Attempt]) -> Next | Finish:
@@ -91,5 +95,7 @@ def _shortfall(plan: Plan, outputs: int, agreeing: int) -> str:
 
 
 def _finish(attempt: Attempt) -> Finish:
+    if attempt.is_refuted:  # A model's test can be wrong, so the user gets to see both.
+        return Finish("unverified", f"the project's checks pass, but {attempt.reason}", attempt)
     outcome: Outcome = "verified" if attempt.verdict == "passed" else attempt.verdict
     return Finish(outcome, attempt.reason, attempt)

@@ -10,6 +10,7 @@ from cascade_lsp.gate.results import Verdict
 from cascade_lsp.models.cap import CapReached
 from cascade_lsp.models.messages import Message
 from cascade_lsp.record.runs import Attempt, total
+from cascade_lsp.run.challenges import Permit
 from cascade_lsp.run.setup import Setup
 from cascade_lsp.run.watchdog import Watchdog
 from cascade_lsp.workers.agent.loop import Agent
@@ -21,9 +22,12 @@ from cascade_lsp.workspace.changes import ChangeSet
 class LiveAttempt:
     """An attempt in progress. If it is cancelled, `interrupted` gives what it has spent and edited."""
 
-    def __init__(self, setup: Setup, lane: Lane, model_id: str, assignment: Assignment) -> None:
+    def __init__(
+        self, setup: Setup, lane: Lane, model_id: str, assignment: Assignment, permit: Permit
+    ) -> None:
         self.lane, self._model, self._start = lane, setup.models[model_id], assignment.start
         self._gate, self._budget = setup.gate, setup.budget
+        self._challenges, self._permit = setup.challenges, permit
         judge = setup.judge if lane == "primary" else None
         self._watchdog = Watchdog(judge, assignment.task, setup.budget) if judge else None
         self._worker: Worker = Agent(
@@ -58,17 +62,23 @@ class LiveAttempt:
         else:
             verdict = await self._gate.verdict(work.changes)
 
-        attempt = self._judged(verdict)
         # A change that was cut short may be half of the task, unless it is proven.
         # A follow-up's proof may come from the change that it builds on.
-        unfinished = (error or stopped) and (verdict.evidence != "proven" or self._start)
+        unfinished = (error or stopped) and (not verdict.proof or self._start)
         if verdict.status != "failed" and not unfinished:
-            return attempt
+            return await self._challenged(work.changes, verdict)
+        attempt = self._judged(verdict)
         if error:
             return replace(attempt, verdict="error", reason=error, evidence=None, interrupted=capped)
         if stopped and verdict.status != "failed":
             return replace(attempt, verdict="failed", reason=f"{stopped}, before it finished", evidence=None)
         return replace(attempt, reason=f"{stopped}; {verdict.reason}") if stopped else attempt
+
+    async def _challenged(self, changes: ChangeSet, verdict: Verdict) -> Attempt:
+        verdict, challenge = await self._challenges.settle(changes, verdict, self._permit)
+        changes, notes = await self._challenges.with_kept_test(changes, challenge)
+        attempt = self._judged(verdict)
+        return replace(attempt, changes=changes, challenge=challenge, notes=(*attempt.notes, *notes))
 
     def interrupted(self, reason: str) -> Attempt:
         return replace(self._judged(Verdict("failed", reason)), interrupted=True)
@@ -92,6 +102,8 @@ class LiveAttempt:
             fingerprint=verdict.fingerprint,
             notes=verdict.notes,
             message=work.message,
+            unreached_lines=verdict.unreached_lines,
+            test_edits=verdict.test_edits,
         )
 
     async def _supervise(self, messages: Sequence[Message]) -> str | None:

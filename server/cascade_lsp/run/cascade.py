@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 from cascade_lsp import events
 from cascade_lsp.errors import CascadeError
@@ -34,6 +35,7 @@ class Cascade:
         self.log: RunLog | None = None
         """None until the run is set up. A run that stops earlier has spent nothing, and leaves no record."""
         self._driving: asyncio.Task[policy.Finish] | None = None
+        self._permitted: dict[str, bool] = {}
         self._primary: asyncio.Task[Attempt] | None = None
 
     async def run(self) -> Run:
@@ -78,7 +80,7 @@ class Cascade:
             while isinstance(step := policy.decide(self._plan, log.run.attempts), policy.Next):
                 if step.lane == "escalation" and log.run.attempts:
                     last = log.run.attempts[-1]
-                    if not await self._may_escalate(log, f"{last.model}: {step.reason}."):
+                    if not await self._may_send(log, step.model, f"{last.model}: {step.reason}."):
                         continue
                     self._emit(_escalating(last, step))
                 await self._attempt(log, setup, step)
@@ -91,7 +93,7 @@ class Cascade:
         assignment = replace(setup.assignment, brief=_brief(earlier), temperature=temperature)
         log.append(AttemptBegan(step.lane, step.model))
         self._emit(events.AttemptStarted(step.lane, step.model, len(earlier) + 1))
-        live = LiveAttempt(setup, step.lane, step.model, assignment)
+        live = LiveAttempt(setup, step.lane, step.model, assignment, partial(self._may_send, log))
         working = asyncio.create_task(live.run())
         self._primary = working if step.lane == "primary" else None
         try:
@@ -112,24 +114,28 @@ class Cascade:
         wait = 0 if log.run.task.unattended else route.wait_usd_per_hour
         tallies = self._logs.history.evidence()
         advice = memory.advise(tallies, log.run.task_class, route.primary, plan.escalation, wait)
-        if advice.skip and not await self._may_escalate(log, advice.reason):
+        if advice.skip and not await self._may_send(log, plan.escalation, advice.reason):
             return
         if advice.skip:
             self._plan = replace(plan, primaries=())
         if advice.reason:
             self._note(log, Noted(advice.reason, advice.skip))
 
-    async def _may_escalate(self, log: RunLog, why: str) -> bool:
-        """If the answer is no, the plan loses its escalation model."""
-        ask, model = self._request.ask, self._plan.escalation
-        if not self._route.confirm_escalation:
+    async def _may_send(self, log: RunLog, model: str, why: str) -> bool:
+        """Asks once for each model. If the answer is no, the plan loses it as its escalation model."""
+        route, ask = self._route, self._request.ask
+        is_chosen = model in route.primary or (route.mode == "escalation" and model == route.escalation)
+        if not route.confirm_escalation or is_chosen:
             return True
-        if ask and await ask(Question(f"{why} Send the task and code to {model}?", (_YES, _NO))) == _YES:
-            return True
-        cause = "you declined" if ask else "confirm_escalation is on, and there is nobody to ask"
-        self._note(log, Noted(f"Not escalating to {model}: {cause}."))
-        self._plan = replace(self._plan, escalation=None)
-        return False
+        if model not in self._permitted:
+            question = Question(f"{why} Send the task and code to {model}?", (_YES, _NO))
+            self._permitted[model] = ask is not None and await ask(question) == _YES
+            if not self._permitted[model]:
+                cause = "you declined" if ask else "confirm_escalation is on, and there is nobody to ask"
+                self._note(log, Noted(f"Not escalating to {model}: {cause}."))
+        if not self._permitted[model] and model == self._plan.escalation:
+            self._plan = replace(self._plan, escalation=None)
+        return self._permitted[model]
 
     def _emit(self, event: events.Event) -> None:
         """Steps and costs are logged as they happen, so that a kill loses none."""
@@ -167,5 +173,7 @@ def _brief(attempts: Sequence[Attempt]) -> str:
 def _escalating(last: Attempt, step: policy.Next) -> events.Escalating:
     place = next((finding for finding in last.failures if finding.path), None)
     path = place.path if place else None
+    if last.is_refuted:  # That test is no file of the user's.
+        path = next(iter(last.changes.paths), None)
     line = place.line if place and path not in last.changes.paths else None
     return events.Escalating(last.model, step.model, step.reason, last.failing_check, path, line)

@@ -31,7 +31,7 @@ async def require_confinement(config: Config, scratch: Scratch, ask: Ask | None)
     )
     if not ask or await ask(Question(text, (STOP, RUN_UNCONFINED))) != RUN_UNCONFINED:
         raise ConfigError(
-            f"checks {problem}, so no model was called",
+            f"checks {problem}, so no code from a model was run",
             code="no_sandbox",
             hint='to run them with all your rights, set isolation = "copy" under [workspace]',
         )

@@ -86,7 +86,7 @@ class Delivery:
                 if rechecks == MAX_RECHECKS:
                     return run.held_back(f"It is not applied, because {_MOVING}.", chosen.paths)
                 rechecks += 1
-                result = checked[tree] = await rechecked(run, merged, scratch, config, emit)
+                result = checked[tree] = await rechecked(run, chosen.paths, merged, scratch, config, emit)
             if result.outcome != "verified" and not force:
                 # The run stays as it was judged: the user may yet take back the edits that are in its way.
                 why = f"With the files as they are now, the change is {result.outcome}: {result.reason}."

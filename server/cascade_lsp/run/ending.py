@@ -21,7 +21,7 @@ def ending(run: Run, finish: Finish | None, config: Config, seconds: float, *, c
     last = finish.attempt
     end = Ended("failed", finish.outcome, finish.reason, seconds, alone, last.lane, notes=last.notes)
     if finish.outcome in ("verified", "unverified"):
-        evidence = last.evidence if finish.outcome == "verified" else None
+        evidence = last.evidence if (finish.outcome == "verified") == (last.verdict == "passed") else None
         return replace(end, state="waiting", changes=last.changes, evidence=evidence)
     is_empty = finish.outcome == "failed" and not any(attempt.changes for attempt in run.attempts)
     return replace(end, state="no_change") if is_empty else end

@@ -1,28 +1,41 @@
 """A verdict holds for one tree. This judges a verified change again, on the files as they are now."""
 
+from collections.abc import Collection
 from contextlib import aclosing
 from dataclasses import replace
 
 from cascade_lsp.config.settings import Config
 from cascade_lsp.events import Emit, Notice
+from cascade_lsp.gate.challenge.conclusion import conclude
 from cascade_lsp.gate.gate import Gate
 from cascade_lsp.record.runs import Run
+from cascade_lsp.run.consent import require_confinement
 from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
 
 
-async def rechecked(run: Run, merged: ChangeSet, scratch: Scratch, config: Config, emit: Emit) -> Run:
+async def rechecked(
+    run: Run, paths: Collection[str], merged: ChangeSet, scratch: Scratch, config: Config, emit: Emit
+) -> Run:
+    """`paths` are the files of the run's change that are wanted, and `merged` is what would be written."""
+    await require_confinement(config, scratch, None)
     emit(Notice("Checking the change again, with the files as they are now."))
     gate = Gate(config.gate, scratch, allow_edit=run.task.allow_edit, emit=emit)
+    challenge = run.deciding.challenge if run.deciding else None
     async with aclosing(gate):
         # Work in progress elsewhere may well be failing, and is not held against the change.
         verdict = await gate.judge(merged, existing="ignore", target=run.task.target, task=run.task.text)
+        tests = [challenge.test] if challenge and challenge.test and verdict.status != "failed" else []
+        trials = [await gate.try_test(merged, verdict, test, run.task.text) for test in tests]
     failing = next((check for check in verdict.checks if check.status == "failed"), None)
-    if failing and run.evidence == "proven" and verdict.evidence != "proven":
+    if failing and run.evidence == "proven" and not verdict.proof:
         return replace(run, outcome="failed", reason=f"{failing.name}: {failing.summary}", evidence=None)
-    completes = run.applied_paths and {*run.applied_paths, *merged.paths} >= set(run.changes.paths)
-    if completes and verdict.status != "failed" and {check.status for check in verdict.checks} == {"passed"}:
-        return run  # The rest of a change needs no evidence of its own: the whole change had it.
+    # The evidence was for the whole change, so a part needs its own. The whole only has to pass.
+    is_whole = {*run.applied_paths, *paths} >= set(run.changes.paths)
+    verdict = conclude(verdict, trials, config.gate.require)
+    has_run = {check.status for check in verdict.checks} == {"passed"}
+    if verdict.status == "unverified" and is_whole and has_run and (run.applied_paths or verdict.evidence):
+        return run
     if verdict.status != "passed":
-        return replace(run, outcome=verdict.status, reason=verdict.reason, evidence=None)
+        return replace(run, outcome=verdict.status, reason=verdict.reason, evidence=verdict.evidence)
     return replace(run, evidence=verdict.evidence)

@@ -19,6 +19,7 @@ from cascade_lsp.routing.policy import Plan
 from cascade_lsp.run import consent
 from cascade_lsp.run.assignments import assignment
 from cascade_lsp.run.budget import Budget
+from cascade_lsp.run.challenges import Challenges
 from cascade_lsp.run.questions import Ask
 from cascade_lsp.run.task_gate import TaskGate
 from cascade_lsp.workers.assignment import Assignment
@@ -51,6 +52,7 @@ class Setup:
     judge: Model | None
     scratch: Scratch
     gate: TaskGate
+    challenges: Challenges
     budget: Budget
     emit: Emit
 
@@ -63,7 +65,7 @@ async def set_up(request: Request, plan: Plan, emit: Emit) -> AsyncIterator[Setu
     caps = [cap for cap in (config.limits.cost_usd, task.cost_cap_usd) if cap is not None]
     budget = Budget(min(caps, default=None), emit)
     async with AsyncExitStack() as stack:
-        ids = filter(None, dict.fromkeys([*plan.primaries, plan.escalation, judge]))
+        ids = filter(None, dict.fromkeys([*plan.primaries, plan.escalation, plan.challenger, judge]))
         models = {
             i: await stack.enter_async_context(Model(config.model(i), emit, cap=budget.cap)) for i in ids
         }
@@ -83,10 +85,11 @@ async def set_up(request: Request, plan: Plan, emit: Emit) -> AsyncIterator[Setu
         if settling.result():
             checks = new_gate()
         _start(stack, consent.notice_new_needs(config.gate.checks, scratch, checks, emit))
-        gate = TaskGate(checks, config.gate.existing_failures, task, request.ask)
+        gate = TaskGate(checks, config.gate, task, request.ask)
         await stack.enter_async_context(aclosing(gate))
 
-        yield Setup(config, work, models, models.get(judge or ""), scratch, gate, budget, emit)
+        challenges = Challenges(config, task, models.get(plan.challenger or ""), scratch, gate, budget, emit)
+        yield Setup(config, work, models, models.get(judge or ""), scratch, gate, challenges, budget, emit)
 
 
 def _start(stack: AsyncExitStack, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -118,6 +121,10 @@ def with_models(config: Config) -> Config:
             code="no_model",
         )
     route = config.route
-    named = {key: config.model(name).id for key in ("escalation", "judge") if (name := getattr(route, key))}
+    named = {
+        key: config.model(name).id
+        for key in ("escalation", "challenger", "judge")
+        if (name := getattr(route, key))
+    }
     primary = tuple(config.model(name).id for name in route.primary)
     return config.model_copy(update={"route": route.model_copy(update={**named, "primary": primary})})

@@ -1,12 +1,15 @@
 """A finished run in words, the same in a terminal and in an editor."""
 
+from collections.abc import Sequence
 from itertools import groupby
 
-from cascade_lsp.record.runs import Attempt, Run, money
+from cascade_lsp.gate.brief import listed
+from cascade_lsp.record.runs import Attempt, Challenge, Run, money
 
 _EVIDENCE = {
     "proven": "a failing check now passes",
-    "unbroken": "the checks reach the change, and nothing newly fails",
+    "tested": "the challenger's test fails before the change, and passes after it",
+    "unbroken": "tests run the change, and nothing newly fails",
 }
 
 
@@ -18,13 +21,38 @@ def headline(run: Run) -> str:
 def outcome(run: Run) -> str:
     if run.state in ("running", "interrupted"):
         return f"{run.state.capitalize()}: {run.reason}"
-    if run.evidence:
+    if run.evidence and run.outcome == "verified":
         return f"Verified ({run.evidence}: {_EVIDENCE[run.evidence]})"
     return run.outcome.capitalize() + ("" if run.outcome == "cancelled" else f": {run.reason}")
 
 
 def lines(run: Run) -> list[str]:
-    return [*map(_step, run.attempts), balance(run), *run.notes]
+    steps = [line for attempt in run.attempts for line in (_step(attempt), *_challenge(attempt.challenge))]
+    return [
+        *steps,
+        balance(run),
+        *(_to_read(run.deciding) if run.deciding and run.changes else ()),
+        *run.notes,
+    ]
+
+
+def _challenge(challenge: Challenge | None) -> list[str]:
+    if not challenge:
+        return []
+    why = f" ({challenge.reason})" if challenge.result in ("inconclusive", "error") else ""
+    spent = f"{challenge.seconds:.1f} s and {cost(challenge.cost_usd)} of that"
+    return [f"  challenge by {challenge.model}: {challenge.result}{why}, {spent}"]
+
+
+def _to_read(attempt: Attempt) -> list[str]:
+    """The parts of a change that no test vouches for."""
+    places = [f"{path}:{_ranges(numbers)}" for path, numbers in attempt.unreached_lines.items()]
+    return [f"No test ran these changed lines: {listed(places, 8)}"] if places else []
+
+
+def _ranges(numbers: Sequence[int]) -> str:
+    runs = [[n for _, n in part] for _, part in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
 def _step(attempt: Attempt) -> str:

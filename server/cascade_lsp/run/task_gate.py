@@ -1,12 +1,14 @@
 """The gate as one run uses it: the same for every attempt, and the part of it that a model may ask."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Literal
 
-from cascade_lsp.config.settings import ExistingFailures
+from cascade_lsp.config.settings import GateSettings
 from cascade_lsp.gate import brief
+from cascade_lsp.gate.challenge.conclusion import conclude
 from cascade_lsp.gate.gate import Gate
-from cascade_lsp.gate.results import Verdict
+from cascade_lsp.gate.results import ChallengeTest, TestPlace, Trial, Verdict
 from cascade_lsp.record.runs import Task
 from cascade_lsp.run.questions import Ask, Question
 from cascade_lsp.workers.assignment import Failures
@@ -16,8 +18,10 @@ _FIX, _IGNORE = "Fix them", "Ignore them"
 
 
 class TaskGate:
-    def __init__(self, gate: Gate, existing: ExistingFailures, task: Task, ask: Ask | None) -> None:
-        self._gate, self._task = gate, task
+    def __init__(self, gate: Gate, settings: GateSettings, task: Task, ask: Ask | None) -> None:
+        self._gate, self._task, self._require = gate, task, settings.require
+        self._tests: list[ChallengeTest] = []
+        existing = settings.existing_failures
         self._existing: Literal["fix", "ignore"] = "ignore" if existing == "ignore" else "fix"
         self._ask = ask if existing == "ask" else None
         self._baseline = asyncio.create_task(gate.baseline())
@@ -51,6 +55,8 @@ class TaskGate:
             failing = (await self.failing()).text
             return not failing, f"You have changed nothing yet.\n{failing or 'No check fails.'}"
         verdict = await self._judge(changes)
+        if verdict.status != "failed" and self._tests:
+            verdict = conclude(verdict, await self.standing_trials(changes, verdict), "unbroken")
         if verdict.status == "failed":
             age = "\nAll of this failed before your edits too." if verdict.only_existing else ""
             return False, (verdict.brief or verdict.reason) + age
@@ -69,6 +75,22 @@ class TaskGate:
                 self._existing = "ignore"
                 return await self._judge(changes)
         return verdict
+
+    async def test_place(self, changes: ChangeSet) -> TestPlace | None:
+        return await self._gate.test_place(changes)
+
+    async def try_test(self, changes: ChangeSet, verdict: Verdict, test: ChallengeTest) -> Trial:
+        return await self._gate.try_test(changes, verdict, test, self._task.text)
+
+    def add_test(self, test: ChallengeTest) -> None:
+        """A test that has refuted one attempt also judges the later ones."""
+        self._tests.append(test)
+
+    async def standing_trials(self, changes: ChangeSet, verdict: Verdict) -> list[Trial]:
+        return [await self.try_test(changes, verdict, test) for test in self._tests]
+
+    def conclude(self, verdict: Verdict, trials: Sequence[Trial]) -> Verdict:
+        return conclude(verdict, trials, self._require)
 
     async def _judge(self, changes: ChangeSet) -> Verdict:
         return await self._gate.judge(

@@ -47,7 +47,7 @@ class Job:
     changed: tuple[str, ...] | None = None
     """The paths that were changed, deleted or saved. None: check everything."""
     only: tuple[str, ...] | None = None
-    """For a kind that `selects`: run just these tests, by the ids that it gave them."""
+    """For a kind that `selects`: run just these tests, by the ids that it gave them, or by their file."""
     stop_unless: frozenset[str] | None = None
     """A hint: stop at the first failing test that is not one of these, and set `stopped_early`."""
     traces_calls: bool = False

@@ -85,7 +85,10 @@ class Reporter:
             gone = self.only - {self.name(item.nodeid) for item in items}
             wanted = self.only | {test.partition("[")[0] + "[" for test in gone if "[" in test}
             names = ((item, self.name(item.nodeid)) for item in items)
-            items[:] = [item for item, name in names if {name, name.partition("[")[0] + "["} & wanted]
+            forms = (
+                (item, {name, name.partition("[")[0] + "[", name.partition("::")[0]}) for item, name in names
+            )
+            items[:] = [item for item, each in forms if each & wanted]
             items.sort(key=lambda item: self.files[self.name(item.nodeid).partition("::")[0]])
 
     def pytest_collectstart(self) -> None:

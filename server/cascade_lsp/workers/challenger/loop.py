@@ -1,0 +1,146 @@
+"""The challenge loop: ask for a test, run it, and let the model correct it. The last one counts."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from cascade_lsp.config.settings import Limits
+from cascade_lsp.errors import ModelError, Refused
+from cascade_lsp.events import Activity, Emit, Stepped
+from cascade_lsp.models.faults import NoTools
+from cascade_lsp.models.messages import Message, Reply, ToolCall, Usage
+from cascade_lsp.models.model import Model
+from cascade_lsp.workers.agent import conversation, fences
+from cascade_lsp.workers.agent.draft import Draft
+from cascade_lsp.workers.agent.reading import READING_TOOLS, Reader
+from cascade_lsp.workers.agent.source import received
+from cascade_lsp.workers.agent.tool_calls import arguments_of, tool
+from cascade_lsp.workers.challenger import prompts
+from cascade_lsp.workspace.scratch import Scratch
+
+SUBMIT_TEST = tool(
+    "submit_test",
+    "Run this new test file before and after the change. The last one counts; empty content withdraws it.",
+    "path",
+    "content",
+    keeps_behaviour="boolean",
+)
+_MAX_TEST_CHARS = 50_000
+_SMALL_MODEL_TOKENS = 8192
+_KEEPS = re.compile(r"^\W*keeps_behaviou?r\W+true\b", re.I | re.M)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What running a test showed, in words for the model."""
+
+    text: str
+    is_final: bool
+    """Nothing more is to be gained, so no further call is paid for."""
+
+
+Submit = Callable[[str, str, bool], Awaitable[Answer]]
+"""Takes the path, the content and `keeps_behaviour`. Raises Refused."""
+
+
+class Challenger:
+    def __init__(
+        self,
+        model: Model,
+        subject: prompts.Subject,
+        scratch: Scratch,
+        submit: Submit,
+        *,
+        charge: Callable[[Usage], None],
+        emit: Emit,
+    ) -> None:
+        self._model, self._subject, self._submit = model, subject, submit
+        self._charge, self._emit = charge, emit
+        self._room = model.context_tokens - min(model.max_output_tokens, model.context_tokens // 2)
+        self._draft = Draft(scratch, lambda change: None, subject.changes)
+        self._reader = Reader(self._draft, min(self._room, 20_000))
+        self._messages = [Message("user", prompts.opening(subject, self._draft, self._room * 3))]
+        self._sent: list[tuple[str, str, bool]] = []
+
+    async def run(self, limits: Limits) -> None:
+        """Raises ModelError. Whatever it has submitted by then still counts."""
+        try:
+            async with asyncio.timeout(limits.attempt_seconds):
+                for _ in range(limits.challenge_steps):
+                    reply = await self._ask()
+                    if await (self._use_tools(reply) if reply.message.calls else self._use_text(reply)):
+                        return
+        except TimeoutError:
+            raise ModelError(f"reached the limit of {limits.attempt_seconds:g} seconds") from None
+
+    async def _ask(self) -> Reply:
+        self._emit(Activity("writing a test"))
+        self._messages = conversation.fitted(self._messages, self._room - 1000)
+        has_tools, is_small = self._model.uses_tools, self._room < _SMALL_MODEL_TOKENS
+        system = prompts.WITH_TOOLS if has_tools else prompts.SMALL_MODEL if is_small else prompts.WITH_TEXT
+        tools, temperature = ((SUBMIT_TEST, *READING_TOOLS), None) if has_tools else ((), 0.0)
+        try:
+            reply = await self._model.complete(
+                system, self._messages, tools, temperature=temperature, lost=self._charge
+            )
+        except NoTools:
+            self._messages = self._messages[:1]
+            return await self._ask()
+        self._charge(reply.usage)
+        self._messages.append(reply.message)
+        return reply
+
+    async def _use_tools(self, reply: Reply) -> bool:
+        """Returns whether the challenge is over."""
+        is_final = False
+        for call in reply.message.calls:
+            try:
+                answer = await self._answer(call)
+                self._messages.append(Message("tool", answer.text, answers=call))
+                is_final = answer.is_final if call.name == SUBMIT_TEST.name else is_final
+            except Refused as refusal:
+                self._messages.append(Message("tool", f"Refused: {refusal}", answers=call, is_error=True))
+        return is_final
+
+    async def _answer(self, call: ToolCall) -> Answer:
+        arguments = arguments_of(call, (SUBMIT_TEST, *READING_TOOLS))
+        if call.name == SUBMIT_TEST.name:
+            return await self._send(
+                arguments["path"], arguments["content"], arguments.get("keeps_behaviour", False)
+            )
+        self._emit(Stepped("read", f"challenger: {call.name} {next(iter(arguments.values()), '')}"[:120]))
+        return Answer(await self._reader.run(call.name, arguments), is_final=False)
+
+    async def _use_text(self, reply: Reply) -> bool:
+        """A model with tools may also write its test as text, but only its first."""
+        text, path = reply.message.text, self._subject.path
+        found = [block for block in fences.blocks(text, [path]) if not block.fault and not block.replacements]
+        if not found or (self._model.uses_tools and self._sent):
+            if self._sent or self._messages[-2].text == prompts.NO_TEST:
+                return True
+            self._messages.append(Message("user", prompts.NO_TEST))
+            return False
+        block = max(found, key=lambda block: (block.path == path, len(block.body)))
+        try:
+            answer = await self._send(path, block.body, _KEEPS.search(text) is not None)
+        except Refused as refusal:
+            answer = Answer(f"Refused: {refusal}", is_final=False)
+        self._messages.append(Message("user", answer.text))
+        return answer.is_final
+
+    async def _send(self, path: str, content: str, keeps_behaviour: bool) -> Answer:
+        if len(content) > _MAX_TEST_CHARS:
+            raise Refused(f"the test is over the limit of {_MAX_TEST_CHARS:,} characters; send a small one")
+        path, content = self._draft.scratch.resolve(path), received(content)
+        if content.strip():
+            if path in self._draft.scratch.files or path in self._subject.changes.paths:
+                raise Refused(f"{path} exists; your test must be a new file, such as {self._subject.path}")
+            # A draft of its own refuses what no model may write, such as a hidden secret's placeholder.
+            Draft(self._draft.scratch, lambda change: None, self._subject.changes).write(path, content)
+        sent = (path, content, keeps_behaviour)
+        if self._sent[-1:] == [sent]:
+            return Answer("This is the same file as before.", is_final=True)
+        self._sent.append(sent)
+        self._emit(Stepped("run", f"challenger: submit_test {path}"[:120]))
+        return await self._submit(*sent)
