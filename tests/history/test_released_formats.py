@@ -42,7 +42,7 @@ def test_the_history_takes_further_runs_once_it_is_migrated(engine):
     history = History(engine.root)
     history.record(run(small("passed")))
     assert engine.report().totals["runs"] == 2
-    assert history.database.read(lambda db: db.execute("PRAGMA user_version").fetchone()) == (2,)
+    assert history.database.read(lambda db: db.execute("PRAGMA user_version").fetchone()) == (3,)
 
 
 async def test_a_kept_run_is_shown_and_undone(engine):

@@ -12,6 +12,8 @@ from cascade_lsp.errors import UsageError
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.history import csv, html, report, since
 from cascade_lsp.history.store import History
+from cascade_lsp.models.messages import Usage
+from cascade_lsp.record.runs import Challenge
 from tests.history.samples import WEDNESDAY, WEEK, call, large, run, small, varied
 
 
@@ -242,3 +244,18 @@ def test_since_reads_a_date_as_local_midnight():
 def test_since_says_what_to_write(text):
     with pytest.raises(UsageError, match="7d"):
         since.parse(text)
+
+
+def test_runs_are_split_by_evidence_and_challenges_are_priced(built):
+    refuted = Challenge("box/large", "refuted", None, "", 4.0, 0.08, Usage(3000, 200))
+    report = built(
+        run(small("passed"), evidence="proven"),
+        run(small("failed", cost=0.18, challenge=refuted), large(), evidence="tested"),
+        run(small("unverified"), evidence="unbroken"),
+        run(small("failed"), large("failed")),
+    ).to_json()
+    verified = {row["evidence"]: (row["runs"], row["verified"]) for row in report["evidence"]}
+    assert verified == {"proven": (1, 1), "tested": (1, 1), "unbroken": (1, 0), "none": (1, 0)}
+    assert [pick(row, "result challenges cost_usd mean_seconds") for row in report["challenges"]] == [
+        ["refuted", 1, 0.08, 4.0]
+    ]

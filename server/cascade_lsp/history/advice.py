@@ -51,7 +51,7 @@ def _gate(figures: Figures, runs: Record) -> Iterator[str]:
         where = f" Their changes were in {', '.join(folders)}." if folders else ""
         yield (
             f"{runs['unverified']:,} of {runs['runs']:,} runs were unverified.{where} "
-            "Add a check that reaches that code."
+            "Add a check that reaches that code, or let a challenger test such changes."
         )
     if _often(runs["failed"], runs["runs"]):
         yield (

@@ -13,7 +13,7 @@ from cascade_lsp.history.database import Database
 from cascade_lsp.record.runs import TURNED_DOWN, total
 
 Record = dict[str, Any]
-_KIND = ("task_class", "outcome", "primary", "escalation", "priced")
+_KIND = ("task_class", "outcome", "evidence", "primary", "escalation", "priced")
 _QUANTILES = {"median_seconds": 0.5, "p90_seconds": 0.9}
 # A change that the user turned down saved nothing.
 _FRONTIER = f"CASE WHEN state IN {TURNED_DOWN} THEN min(frontier_usd, cost_usd) ELSE frontier_usd END"
@@ -32,6 +32,7 @@ class Figures:
     latency: Record = field(default_factory=lambda: dict.fromkeys(_QUANTILES))
     lanes: Sequence[Record] = ()
     checks: Sequence[Record] = ()
+    challenges: Sequence[Record] = ()
     unverified_folders: Sequence[Record] = ()
     calls: Sequence[Record] = ()
 
@@ -63,7 +64,16 @@ def _of_runs(db: sqlite3.Connection, since: float) -> Figures:
         _latency(db, sum(group["runs"] for group in groups), "FROM runs WHERE at >= ?", since),
         unverified_folders=_records(db, f"{folders} ORDER BY 2 DESC, 1", since),
         calls=gateway_calls(db, since),
+        challenges=_challenges(db, since),
     )
+
+
+def _challenges(db: sqlite3.Connection, since: float) -> list[Record]:
+    query = f"""
+        SELECT model, result, count(*) AS challenges, sum(input_tokens) AS input_tokens,
+            avg(seconds) AS mean_seconds, {_known_sum("cost_usd")}
+        FROM challenges WHERE at >= ? GROUP BY 1, 2"""
+    return _records(db, query, since)
 
 
 def gateway_calls(db: sqlite3.Connection, since: float) -> list[Record]:
@@ -119,12 +129,13 @@ def split(records: Sequence[Record], *keys: str) -> list[tuple[Record, list[Reco
 def _groups_by_week(db: sqlite3.Connection, since: float) -> Iterator[tuple[date, list[Record]]]:
     """A week at a time, as its bounds move with summer time, and small sorts are quicker than one large."""
     query = f"""
-        SELECT task_class, outcome, primary_model AS "primary", escalation_model AS escalation,
+        SELECT task_class, outcome, coalesce(evidence, 'none') AS evidence,
+            primary_model AS "primary", escalation_model AS escalation,
             cost_usd + frontier_usd NOT NULL AS priced, count(*) AS runs,
             sum(tried_primary) AS tried_primary, sum(escalated) AS escalated,
             sum(skipped_primary) AS skipped_primary, total(added_seconds) AS primary_added_seconds,
             {_known_sum("cost_usd")}, {_known_sum("frontier_usd", _FRONTIER)}
-        FROM runs WHERE at >= ? AND at < ? GROUP BY 1, 2, 3, 4, 5"""
+        FROM runs WHERE at >= ? AND at < ? GROUP BY 1, 2, 3, 4, 5, 6"""
     while (first := db.execute("SELECT min(at) FROM runs WHERE at >= ?", [since]).fetchone()[0]) is not None:
         day = date.fromtimestamp(first)
         monday = day - timedelta(days=day.weekday())

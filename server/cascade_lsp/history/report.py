@@ -82,7 +82,9 @@ def build(history: History, since: float | None = None) -> Report:
     routes = figures.routes(calls)
     records = {
         "outcomes": [runs] if own.groups else [],
+        "evidence": figures.runs_by(own.groups, "evidence"),
         "lanes": own.lanes,
+        "challenges": own.challenges,
         "checks": own.checks,
         "classes": figures.runs_by(own.groups, "task_class"),
         "pairs": figures.runs_by(own.groups, "primary", "escalation"),

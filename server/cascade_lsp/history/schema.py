@@ -40,6 +40,12 @@ MIGRATIONS: list[str] = [
     )
     """,
     "ALTER TABLE runs ADD COLUMN state TEXT",
+    """
+    CREATE TABLE challenges (
+        run INTEGER NOT NULL, attempt INTEGER NOT NULL, at REAL NOT NULL, model TEXT NOT NULL,
+        result TEXT NOT NULL, input_tokens INTEGER NOT NULL, cost_usd REAL, seconds REAL NOT NULL
+    )
+    """,
 ]
 # An index is no part of the format: every version reads and writes a file with or without it.
 _INDEXES = {"runs_by_seconds": "runs (seconds, at)", "attempts_by_seconds": "attempts (lane, seconds, at)"}

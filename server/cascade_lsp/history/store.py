@@ -103,6 +103,9 @@ def _insert_run(db: sqlite3.Connection, run: Run) -> bool:
         result = (attempt.verdict, attempt.interrupted, attempt.failing_check)
         used = (attempt.usage.input_tokens, attempt.usage.output_tokens, attempt.cost_usd, attempt.seconds)
         _insert(db, "attempts", (*who, *result, *used))
+        if challenge := attempt.challenge:
+            paid = (challenge.usage.input_tokens, challenge.cost_usd, challenge.seconds)
+            _insert(db, "challenges", (key, number, at, challenge.model, challenge.result, *paid))
         for check in attempt.checks:
             caused = escalated and attempt is primaries[-1] and check.name == attempt.failing_check
             _insert(db, "checks", (key, number, at, check.name, check.status, caused, check.seconds))

@@ -8,6 +8,7 @@ from cascade_lsp.history.figures import Record
 from cascade_lsp.record.runs import money
 
 _NAMES = {
+    "evidence": "Evidence",
     "lane": "Lane",
     "name": "Check",
     "task_class": "Class",
@@ -18,6 +19,7 @@ _NAMES = {
     "scope": "Started in",
     "role": "Role",
     "model": "Model",
+    "result": "Result",
 }
 _HEADINGS = {
     **_NAMES,
@@ -39,11 +41,13 @@ _SPENDING = "cost_usd frontier_only_usd saved_usd"
 _RUNS = f"runs verified escalation_rate skipped_primary {_SPENDING} primary_added_seconds"
 LAYOUT = {
     "outcomes": ("Runs", "runs verified unverified failed error cancelled median_seconds p90_seconds"),
+    "evidence": ("By evidence", f"evidence runs verified unverified {_SPENDING}"),
     "lanes": (
         "By lane",
         "lane attempts passed failed unverified error median_seconds p90_seconds "
         "input_tokens output_tokens cost_usd",
     ),
+    "challenges": ("Challenges", "model result challenges input_tokens mean_seconds cost_usd"),
     "checks": ("By check", "name passed failed skipped not_run escalations mean_seconds"),
     "classes": ("By class", f"task_class {_RUNS}"),
     "pairs": ("By model pair", f"primary escalation {_RUNS}"),
