@@ -27,11 +27,12 @@ CPU_SECONDS = 60
 _TEST = re.compile(r"(^|/)(tests?|spec|__tests__|testdata)/|(^|/)test_[^/]*\.py$|_test\.\w+$|\.(test|spec)\.")
 _CODE = re.compile(r"\.(py|go|[cm]?[jt]sx?|rs|java|kt|rb|c|cc|cpp|h)$")
 _DOC = re.compile(r"(^|/)(docs?|examples?|benchmarks?|\.github)/|\.(md|rst)$|(^|/)(AUTHORS|README)")
+_TOOLING = re.compile(r"(^|/)(\.|dist/|(conftest|noxfile|setup)\.py$)|\.config\.\w+$|\.ini$")
 _CHANGELOG = re.compile(r"(^|/)(change(log|s)|history|news)(\.(md|rst|txt))?$", re.IGNORECASE)
 
 
 def role(path):
-    patterns = {"test": _TEST, "changelog": _CHANGELOG, "doc": _DOC, "source": _CODE}
+    patterns = {"test": _TEST, "changelog": _CHANGELOG, "doc": _DOC, "tooling": _TOOLING, "source": _CODE}
     return next((name for name, pattern in patterns.items() if pattern.search(path)), "other")
 
 

@@ -51,7 +51,7 @@ def says_what_to_fix(text):
 
 
 def right(commit):
-    """Docs are left out with the tests, since they would describe the hunk that is dropped."""
+    """Docs would describe the hunk that is dropped, and a linter's settings are no part of a fix."""
     return commit.files("source", "other")
 
 
