@@ -75,8 +75,9 @@ def _settings(local: Mapping[str, Any], root: Path, home: Path) -> Iterator[None
 def _run(task: Mapping[str, Any], root: Path, env: Mapping[str, str]) -> dict[str, Any]:
     for name in task["files"]:
         shutil.copyfile(EXAMPLE / name, root / name)
-    print(f"$ cascade run {shlex.quote(task['task'])}", flush=True)
-    status = subprocess.run([*CASCADE, "run", task["task"]], cwd=root, env=env).returncode
+    arguments = ["run", task["task"], *task["flags"]]
+    print(f"$ cascade {shlex.join(arguments)}", flush=True)
+    status = subprocess.run([*CASCADE, *arguments], cwd=root, env=env, stdin=subprocess.DEVNULL).returncode
     shown = subprocess.run([*CASCADE, "show", "--json"], cwd=root, env=env, capture_output=True)
     if status in (WRONG_SETUP, CANCELLED) or not shown.stdout:
         raise SystemExit(status or 1)
@@ -88,7 +89,11 @@ def _run(task: Mapping[str, Any], root: Path, env: Mapping[str, str]) -> dict[st
 
 
 def _route(result: Mapping[str, Any]) -> str:
-    lanes = " -> ".join(f"{attempt['lane']} {attempt['verdict']}" for attempt in result["attempts"])
+    lanes = " -> ".join(
+        f"{attempt['lane']} {attempt['verdict']}"
+        + (f" (challenge {attempt['challenge']['result']})" if attempt["challenge"] else "")
+        for attempt in result["attempts"]
+    )
     return f"{result['outcome']:12}{result['seconds']:4.0f} s   {lanes}"
 
 
