@@ -1,5 +1,6 @@
 """Whole runs under the default settings, with a model that is only clumsy."""
 
+import shutil
 import socketserver
 import sqlite3
 import sys
@@ -13,6 +14,7 @@ from cascade_lsp.errors import ConfigError
 from cascade_lsp.events import Notice
 from cascade_lsp.record.runs import Task
 from cascade_lsp.run import consent
+from cascade_lsp.workspace import identity
 from cascade_lsp.workspace.confinement import launch
 from tests.projects import PAIR, PYTEST, tree, write
 from tests.refusing import WITHOUT_CONFINEMENT
@@ -162,6 +164,22 @@ async def test_the_network_is_allowed_once_and_for_that_command_only(server, pro
         await Engine(project).run(TASK)
 
 
+@pytest.mark.parametrize("answer", [consent.ALLOW, consent.RUN_UNCONFINED])
+async def test_another_repository_at_the_same_path_inherits_no_answer(
+    server, project, store, monkeypatch, answer
+):
+    if not identity.created_after(app_project(project, IN_SERVICE, store.env), 0):
+        pytest.skip("this file system keeps no creation times")
+    if answer == consent.RUN_UNCONFINED:
+        monkeypatch.setattr(launch, "LAUNCHER", (*WITHOUT_CONFINEMENT, *launch.LAUNCHER))
+    fixes_label(server)
+    assert (await Engine(project).run(TASK, ask=Answers(answer))).evidence == "proven"
+    shutil.rmtree(project)
+    app_project(project, IN_SERVICE, store.env)
+    with pytest.raises(ConfigError, match="no model was called"):
+        await Engine(project).run(TASK)
+
+
 async def test_a_test_that_passes_once_it_has_emptied_a_database_is_not_flaky(server, project, store):
     app_project(project, IN_SERVICE, store.env, {"network": True})
     fixes_label(server, "1900", "9999")
@@ -193,3 +211,13 @@ async def test_where_nothing_confines_a_check_the_user_is_asked_once(server, pro
     app_project(project, "def tidy(): pass\n", workspace={"isolation": "sandbox"})
     with pytest.raises(ConfigError, match="cannot be used: namespaces"):
         await Engine(project).run(TASK)
+
+
+@pytest.mark.parametrize(("answer", "rows"), [(consent.KEEP_BLOCKED, 50), (consent.ALLOW, 0)])
+async def test_checks_on_save_follow_the_answer_about_the_network(server, project, store, answer, rows):
+    app_project(project, IN_SERVICE, store.env)
+    fixes_label(server)
+    await Engine(project).run(TASK, ask=Answers(answer))
+    app_project(project, IN_SERVICE.replace("1900", "9999"), store.env)
+    [result] = (await Engine(project).gate(saved=["app.py"])).checks
+    assert (result.tests["test_app.py::test_tidy"], len(store.rows)) == ("failed", rows)

@@ -10,8 +10,8 @@ import pytest
 
 from cascade_lsp.config import paths
 from cascade_lsp.config.settings import Check, Config
-from cascade_lsp.lsp import identity
 from cascade_lsp.lsp.trust import Trust
+from cascade_lsp.workspace import identity
 
 CHECK = {"name": "tests", "run": "make test"}
 CLOCK_TICK = 0.03  # File times are coarser than the clock.

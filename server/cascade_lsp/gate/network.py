@@ -9,6 +9,7 @@ from typing import Literal
 from cascade_lsp.config.paths import state_dir
 from cascade_lsp.config.settings import Check
 from cascade_lsp.config.storage import write_atomically
+from cascade_lsp.workspace.identity import identity
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ def remember(workspace: Path, check: Check, known: Known) -> None:
 
 
 def _file(workspace: Path, check: Check) -> Path:
-    """An answer holds only for the command that it was given for."""
+    """An answer holds only for the repository and the command that it was given for."""
     what_runs = check.model_dump_json(include={"name", "kind", "run", "cwd", "env", "options"})
-    return state_dir(workspace) / "network" / hashlib.sha256(what_runs.encode()).hexdigest()[:32]
+    key = hashlib.sha256(f"{identity(workspace)} {what_runs}".encode()).hexdigest()
+    return state_dir(workspace) / "network" / key[:32]

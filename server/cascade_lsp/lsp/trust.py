@@ -12,7 +12,7 @@ from cascade_lsp.config import files, paths
 from cascade_lsp.config.settings import Check, Config
 from cascade_lsp.errors import ConfigError
 from cascade_lsp.lsp.editor import Editor
-from cascade_lsp.lsp.identity import created_after, identity
+from cascade_lsp.workspace.identity import created_after, identity
 
 log = logging.getLogger(__name__)
 ALLOW, NOT_NOW = "Allow", "Not now"
@@ -73,12 +73,8 @@ class Trust:
             return False
 
     def _fingerprint(self, config: Config) -> str:
-        try:
-            repository = identity(self._root)
-        except OSError:  # The folder is gone.
-            repository = []
         checks = sorted(_json(_given(check)) for check in config.gate.checks)
-        return f"2:{_hash(_json([repository, checks, _workspace(config)]))}"
+        return f"2:{_hash(_json([identity(self._root), checks, _workspace(config)]))}"
 
     def _is_older_than_its_trust(self) -> bool:
         return not created_after(self._root, self._file.stat().st_ctime)

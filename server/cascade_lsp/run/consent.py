@@ -1,5 +1,6 @@
 """What the user must agree to before a model's code runs: no confinement, or checks that use the network."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from cascade_lsp.events import Emit, Notice
 from cascade_lsp.gate import network
 from cascade_lsp.gate.gate import Gate
 from cascade_lsp.run.questions import Ask, Question
+from cascade_lsp.workspace.identity import identity
 from cascade_lsp.workspace.scratch import Scratch
 
 STOP, RUN_UNCONFINED = "Stop", "Run unconfined"
@@ -21,8 +23,11 @@ _HOW = f"if a model's code may change the data there, set `network = true` for t
 async def require_confinement(config: Config, scratch: Scratch, ask: Ask | None) -> None:
     """Raises unless a model's code will be confined, or the user has agreed that it is not."""
     runs_code = config.agent.run_command or any("completion" in check.on for check in config.gate.checks)
-    agreed = state_dir(scratch.workspace) / "unconfined"
-    if scratch.mechanism.name or config.workspace.isolation == "copy" or not runs_code or agreed.exists():
+    if scratch.mechanism.name or config.workspace.isolation == "copy" or not runs_code:
+        return
+    repository = hashlib.sha256(str(identity(scratch.workspace)).encode()).hexdigest()
+    agreed = state_dir(scratch.workspace) / "unconfined" / repository[:32]
+    if agreed.exists():
         return
     problem = f"cannot be confined on this machine ({scratch.mechanism.refused})"
     text = (
@@ -80,7 +85,8 @@ async def _is_allowed(workspace: Path, check: Check, services: str, ask: Ask | N
     text = (
         f"The check `{check.name}` fails, and tried to reach {services}. If you allow the network, a model's "
         "code can reach every service that you can, and a wrong change can delete real data there. Cascade "
-        "cannot undo that, so allow it only if the check uses test data. Your answer is remembered."
+        "cannot undo that, so allow it only if the check uses test data. Your answer is remembered, and also "
+        "holds for checks on save."
     )
     answer = await ask(Question(text, (KEEP_BLOCKED, ALLOW))) if ask else None
     if answer is None:

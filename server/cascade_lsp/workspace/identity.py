@@ -13,7 +13,10 @@ _AT_FDCWD, _STATX_BTIME, _STATX_SIZE, _BTIME_OFFSET = -100, 0x800, 256, 80
 
 def identity(root: Path) -> list[float]:
     """Survives commits, pulls and checkouts. A new clone differs, even if it gets the old inode numbers."""
-    return [_created(place) or place.stat().st_ino for place in _places(root)]
+    try:
+        return [_created(place) or place.stat().st_ino for place in _places(root)]
+    except OSError:  # The folder is gone.
+        return []
 
 
 def created_after(root: Path, moment: float) -> bool:
