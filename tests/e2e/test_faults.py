@@ -21,11 +21,12 @@ from tests.workspace.steps import commit, running, state, until
 
 MORTAL = [sys.executable, str(Path(__file__).with_name("mortal.py"))]
 TASK = "mend the parts"
-PARTS = ("a.txt", "b b.txt", "deep/ç.txt", "deep/d.txt")
+# The check reads only a.txt. The rest are docs, which a verified change may edit though no check reads them.
+PARTS = ("a.txt", "b b.md", "deep/ç.md", "deep/d.md")
 MENDED = Calls(
     *(Call("edit_file", path=path, old="broken", new="mended") for path in PARTS),
-    Call("write_file", path="new/er/file.txt", content="new\n" * 3000),
-    Call("delete_file", path="old/only.txt"),
+    Call("write_file", path="new/er/file.md", content="new\n" * 3000),
+    Call("delete_file", path="old/only.md"),
 )
 ANOTHER = Calls(
     Call("read_file", path="a.txt"), Call("write_file", path="a.txt", content="mended another way\n")
@@ -40,10 +41,10 @@ def parts_project(root, isolation="copy", before_check=""):
         "run": before_check + "read line < a.txt; case $line in mended*) ;; *) exit 1;; esac",
     }
     config = {"route": PAIR, "workspace": {"isolation": isolation}, "gate": {"checks": [check]}}
-    files = dict.fromkeys(PARTS, "broken\n2\n3\n") | {"old/only.txt": "old\n", ".gitignore": "*.log\n"}
+    files = dict.fromkeys(PARTS, "broken\n2\n3\n") | {"old/only.md": "old\n", ".gitignore": "*.log\n"}
     commit(write(root, {**files, "cascade.toml": config}))
     write(root, {"a.txt": "broken\n2\n3\nunstaged\n", "notes.md": "untracked\n", "work.log": "ignored\n"})
-    (root / "b b.txt").chmod(0o755)
+    (root / "b b.md").chmod(0o755)
     return root
 
 
@@ -53,8 +54,8 @@ def plays(server, model, turn):
 
 
 def typed_on(files):
-    mode, content = files["deep/d.txt"]
-    return {**files, "deep/d.txt": (mode, content + b"typed after the kill\n")}
+    mode, content = files["deep/d.md"]
+    return {**files, "deep/d.md": (mode, content + b"typed after the kill\n")}
 
 
 async def test_25_kills_in_each_isolation_lose_nothing_and_leave_nothing_running(server, tmp_path, isolation):
@@ -95,7 +96,7 @@ async def test_25_kills_in_each_isolation_lose_nothing_and_leave_nothing_running
         await until(lambda: not running(mark) and not running(f"{mark}-hung"))
         torn += state(root) not in whole
 
-        with (root / "deep/d.txt").open("a") as file:
+        with (root / "deep/d.md").open("a") as file:
             file.write("typed after the kill\n")
         plays(server, "small", ANOTHER)
         status, run = as_json(root, "run", TASK, "--no-apply")
@@ -117,14 +118,14 @@ def test_any_next_command_settles_a_killed_apply_and_says_so(server, tmp_path, c
 
 def test_a_read_only_file_keeps_the_whole_change_for_later(server, tmp_path):
     root = parts_project(tmp_path / "project")
-    (root / "deep/d.txt").chmod(0o444)
+    (root / "deep/d.md").chmod(0o444)
     before = state(root)
     plays(server, "small", MENDED)
     done = cascade(root, "run", TASK)
-    assert (done.returncode, state(root)) == (5, before) and "deep/d.txt is read-only" in done.stdout
+    assert (done.returncode, state(root)) == (5, before) and "deep/d.md is read-only" in done.stdout
     assert "not applied" in cascade(root, "undo").stderr
-    (root / "deep/d.txt").chmod(0o644)
-    assert cascade(root, "apply").returncode == 0 and "mended" in (root / "deep/d.txt").read_text()
+    (root / "deep/d.md").chmod(0o644)
+    assert cascade(root, "apply").returncode == 0 and "mended" in (root / "deep/d.md").read_text()
 
 
 # $1 moves to a disk of its own with $2 bytes free. There the run is tried, and then, given room, $4.
@@ -217,7 +218,7 @@ def test_a_newer_history_is_left_untouched_by_every_command(used, home):
     for arguments in (["run", TASK], ["report"], ["memory", "--reset"]):
         done = cascade(used, *arguments)
         assert "newer Cascade" in done.stderr + done.stdout and file.read_bytes() == newer
-    assert (used / "new/er/file.txt").exists()
+    assert (used / "new/er/file.md").exists()
 
 
 BROKEN_SERVERS = {
