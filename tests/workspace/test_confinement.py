@@ -40,6 +40,30 @@ for place in places:
             os.unlink(place)
 multiprocessing.Lock(), pty.openpty()
 """
+# Prints the number of each call that is refused.
+ATTRIBUTES = """
+import os, sys
+path = sys.argv[1]
+file, folder = os.open(path, os.O_RDONLY), os.open(os.path.dirname(path), os.O_RDONLY)
+name, owner = os.path.basename(path), (os.getuid(), os.getgid())
+calls = [
+    lambda: os.chmod(path, 0o700),
+    lambda: os.chmod(file, 0o700),
+    lambda: os.chmod(name, 0o700, dir_fd=folder),
+    lambda: os.chmod(f"/proc/self/fd/{file}", 0o700),
+    lambda: os.utime(path, (1, 1)),
+    lambda: os.utime(file, (1, 1)),
+    lambda: os.utime(name, (1, 1), dir_fd=folder),
+    lambda: os.chown(path, *owner),
+    lambda: os.chown(file, *owner),
+    lambda: os.chown(name, *owner, dir_fd=folder),
+]
+for number, call in enumerate(calls):
+    try:
+        call()
+    except PermissionError:
+        print(number, end="")
+"""
 # It first tries to take the address itself, as a test does that expects no other server to be there.
 CLIENT = """
 import contextlib, socket, sys
@@ -93,6 +117,37 @@ async def test_nothing_outside_the_copy_changes(leased, root, tmp_path, user):
         await attempt(scratch, f"rm -rf ~/.app/* {user}/.app ../exports/* data/* raw .venv/*")
         await attempt(scratch, "sh tidy", {"tidy": f"rm -rf '{root}/a' '{root}/raw'"})
     assert state(tmp_path) == before
+
+
+@both
+@pytest.mark.parametrize("network", [False, True])
+async def test_modes_owners_and_times_change_only_in_the_copy(leased, root, user, network):
+    write(root, {"own": ""})
+    (root / "link").symlink_to(user / "notes")
+    before = (user / "notes").stat()
+    async with leased() as scratch, scratch.holding(NOTHING) as site:
+
+        async def refused(path):
+            done = await site.run([sys.executable, "-c", ATTRIBUTES, path], timeout=60, network=network)
+            assert done.status == 0, done.output
+            return done.stdout
+
+        assert await refused("./own") == ""
+        outside = "0123456789" if scratch.mechanism.name == "Landlock" else ""
+        assert {await refused(path) for path in (str(user / "notes"), "./link")} == {outside}
+        assert (await site.run("touch -h link && cp -a own copy", timeout=60, network=network)).status == 0
+    assert (user / "notes").stat().st_ctime_ns == before.st_ctime_ns
+
+
+@both
+async def test_a_test_can_commit_although_the_users_signing_key_is_hidden(leased, user):
+    signs = f"[commit]\ngpgsign\n[tag]\ngpgSign\n[gpg]\nformat = ssh\n[user]\nsigningkey = {user}/.ssh/key\n"
+    write(user, {".gitconfig": f"{signs}name = test\n", ".ssh/key": ""})
+    env = {"GIT_CONFIG_GLOBAL": str(user / ".gitconfig"), "GIT_CONFIG_COUNT": "1"}
+    env |= {"GIT_CONFIG_KEY_0": "user.email", "GIT_CONFIG_VALUE_0": "test@example.invalid"}
+    command = 'cd "$(mktemp -d)" && git init -q && git commit -q --allow-empty -m a && git tag -m a a'
+    async with leased() as scratch:
+        assert await printed(scratch, f"{command} && git log --format=%ae", env=env) == "test@example.invalid"
 
 
 @both

@@ -12,7 +12,7 @@ from threading import Event
 from typing import ClassVar
 
 from cascade_lsp.workspace import disk, process
-from cascade_lsp.workspace.confinement import places, seatbelt, services
+from cascade_lsp.workspace.confinement import places, seatbelt, services, signing
 from cascade_lsp.workspace.confinement.launch import launch
 from cascade_lsp.workspace.process import Completed
 from cascade_lsp.workspace.redirect import Redirected
@@ -54,7 +54,7 @@ class Restricted(Redirected):
         # Not in the slot, whose path is too long for a socket.
         private = Path(tempfile.mkdtemp(prefix="cascade-")).resolve()
         try:
-            env = env | self._own_home(private, env, hidden)
+            env = env | signing.turned_off(env) | self._own_home(private, env, hidden)
             writable = [self.slot / "tree", self.slot / "environments", self.tmp, self.cache, private]
             if sys.platform == "darwin":
                 ports = None if network else await off_loop(lambda stop: seatbelt.ports_in_use())
@@ -86,7 +86,9 @@ class Restricted(Redirected):
         (private / "tmp").mkdir()
         own = {name: self.cache / name.lower() for name in places.CACHE_VARIABLES}
         own |= {"HOME": home, "TMPDIR": private / "tmp", "XDG_CACHE_HOME": home / ".cache"}
-        return {name: str(folder) for name, folder in own.items()}
+        # Java ignores TMPDIR. The user's own options come last, so they win.
+        java = f'-Djava.io.tmpdir="{private / "tmp"}" {env.get("JAVA_TOOL_OPTIONS", "")}'.strip()
+        return {name: str(folder) for name, folder in own.items()} | {"JAVA_TOOL_OPTIONS": java}
 
 
 def _mirror(real: Path, mirror: Path, left_out: Collection[Path]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Event
 
 from cascade_lsp.workspace import disk
-from cascade_lsp.workspace.confinement import deletions, places
+from cascade_lsp.workspace.confinement import deletions, places, signing
 from cascade_lsp.workspace.confinement.launch import launch
 from cascade_lsp.workspace.confinement.mounts import Mounts
 from cascade_lsp.workspace.isolation import Isolated
@@ -38,7 +38,11 @@ class Sandboxed(Isolated):
     async def _run(
         self, command: Command, cwd: str, env: dict[str, str], timeout: float, network: bool
     ) -> Completed:
-        env = self._apart_from_the_user(env) | {"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
+        env = (
+            self._apart_from_the_user(env)
+            | signing.turned_off(env)
+            | {"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
+        )
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
         # We hand out paths under `files`, which inside is the workspace.
         argv = [part.replace(str(self.files), str(self.workspace)) for part in argv]

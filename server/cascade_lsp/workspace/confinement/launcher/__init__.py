@@ -1,7 +1,7 @@
 """The program that stands between Cascade and a command on Linux.
 
 It starts for every command, so it imports nothing but the lightest parts of the standard library.
-It decides nothing about files: it carries out a plan that Cascade has written.
+It does not choose which files are safe: it carries out a plan that Cascade has written.
 """
 
 FAILURE = "cascade launcher: "

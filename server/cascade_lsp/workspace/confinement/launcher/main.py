@@ -6,7 +6,14 @@ import marshal
 import os
 from collections.abc import Callable
 
-from cascade_lsp.workspace.confinement.launcher import FAILURE, kernel, landlock, namespaces, seccomp
+from cascade_lsp.workspace.confinement.launcher import (
+    FAILURE,
+    attributes,
+    kernel,
+    landlock,
+    namespaces,
+    seccomp,
+)
 from cascade_lsp.workspace.confinement.launcher.sockets import SocketRules
 
 _SIGKILL, _SIGPIPE, _SIGXFSZ = 9, 13, 25
@@ -36,7 +43,7 @@ def main(folder: str) -> None:
             kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
             landlock.restrict(writable, plan["hidden"], plan["network"])
         os.chdir(plan["cwd"])
-        listener = None if plan["network"] else _watch_sockets(strict=writable is not None)
+        listener = _watch(plan["network"], strict=writable is not None)
     except OSError as error:
         problem = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
         os.write(2, os.fsencode(f"{FAILURE}{problem}"))
@@ -45,7 +52,7 @@ def main(folder: str) -> None:
         _become(plan["argv"], env)
     if listener is not None:
         unreadable = 0 if writable is None else errno.EACCES
-        _thread.start_new_thread(seccomp.answer, (listener, SocketRules(writable, note).decide, unreadable))
+        _thread.start_new_thread(seccomp.answer, (listener, _rules(writable, note), unreadable))
     _end_with(command)
 
 
@@ -63,9 +70,23 @@ def _notebook(path: str) -> Callable[[str, str], None]:
     return note
 
 
-def _watch_sockets(strict: bool) -> int | None:
+def _rules(writable: list[str] | None, note: Callable[[str, str], None]) -> seccomp.Decide:
+    sockets = SocketRules(writable, note)
+
+    def decide(call: str, process: int, memory: int, arguments: list[int]) -> int:
+        if call in seccomp.SETTING_ATTRIBUTES:
+            return attributes.decide(call, process, memory, arguments, writable or [])
+        return sockets.decide(call, process, memory, arguments)
+
+    return decide
+
+
+def _watch(network: bool, strict: bool) -> int | None:
+    """`strict` is for Landlock, where only our answers protect the user's servers and file attributes."""
+    calls = [] if network else [*seccomp.CONNECTING, *(seccomp.SENDING if strict else ())]
+    calls += seccomp.SETTING_ATTRIBUTES if strict else ()
     try:
-        return seccomp.install(strict)
+        return seccomp.install(calls, strict) if calls else None
     except OSError:
         if strict:
             raise

@@ -2,12 +2,14 @@
 
 import errno
 import os
+import struct
 import sys
 from collections.abc import Callable
 
 _UNSPECIFIED, _UNIX, _IPV4, _IPV6, _NETLINK = 0, 1, 2, 10, 16
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 _LISTENING = b"0A"
+_LONGEST_ADDRESS = 128
 
 
 class SocketRules:
@@ -18,7 +20,8 @@ class SocketRules:
         self._own: set[int | str] = set()
         """Ports, and the names of Unix sockets."""
 
-    def decide(self, call: str, process: int, socket: int, address: bytes) -> int:
+    def decide(self, call: str, process: int, memory: int, arguments: list[int]) -> int:
+        socket, address = arguments[0], _address(call, memory, arguments)
         family = int.from_bytes(address[:2], sys.byteorder)
         if family == _UNIX:
             return self._unix(call, _name(process, address[2:]))
@@ -73,6 +76,13 @@ def listeners(port: int) -> set[bytes]:
                     if row[1].endswith(b":%04X" % port) and (row[3] == _LISTENING or "udp" in table):
                         found.add(row[9])
     return found
+
+
+def _address(call: str, memory: int, arguments: list[int]) -> bytes:
+    start, length = arguments[4:] if call == "sendto" else arguments[1:3]
+    if call in ("sendmsg", "sendmmsg"):
+        start, length = struct.unpack("QI", os.pread(memory, 12, start))
+    return os.pread(memory, min(length & 0xFFFFFFFF, _LONGEST_ADDRESS), start) if start else b""
 
 
 def _name(process: int, raw: bytes) -> str:
