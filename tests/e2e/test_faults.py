@@ -20,7 +20,7 @@ from tests.scripted.turns import Call, Calls, Drop, Hang, Raw, Say
 from tests.workspace.steps import commit, running, state, until
 
 MORTAL = [sys.executable, str(Path(__file__).with_name("mortal.py"))]
-TASK = "mend the parts"
+TASK = "fix the parts"
 # The check reads only a.txt. The rest are docs, which a verified change may edit though no check reads them.
 PARTS = ("a.txt", "b b.md", "deep/ç.md", "deep/d.md")
 MENDED = Calls(
@@ -132,7 +132,7 @@ def test_a_read_only_file_keeps_the_whole_change_for_later(server, tmp_path):
 ON_A_FULL_DISK = """
 cp -a "$1.kept/." "$1" && head -c "$2" /dev/zero > "$1/room" || exit 9
 cat /dev/zero > "$1/filler" 2> /dev/null; rm "$1/room"
-"$0" run "mend the parts" --json > "$3/first.json" 2> "$3/first.txt"; echo $? > "$3/status"
+"$0" run "fix the parts" --json > "$3/first.json" 2> "$3/first.txt"; echo $? > "$3/status"
 rm "$1/filler"; cp -a . "$3/between"
 "$0" $4 > "$3/second.txt" 2>&1; cp -a . "$3/end"
 """
@@ -179,7 +179,7 @@ def test_a_full_disk_under_cascades_home_is_named_and_never_blamed_on_a_model(
         out = tmp_path / f"out-{pages}"
         shutil.rmtree(root, ignore_errors=True)
         shutil.copytree(pristine, root)
-        status, document, messages = run_on_a_full_disk(root, home, pages * 4096, "run again", out)
+        status, document, messages = run_on_a_full_disk(root, home, pages * 4096, "run fix", out)
         statuses.append(status)
         assert state(out / "between") == state(after if status == 0 else pristine), (pages, messages)
         if status == 0:
