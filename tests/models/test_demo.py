@@ -9,11 +9,16 @@ from tests.scripted.turns import Call, Say
 
 
 def test_the_demo_uses_the_users_pair_on_a_copy_and_reports_each_true_outcome(server, home):
-    server.configure(tables={"route": PAIR})
-    server.script("small", Call("edit_file", path="geometry.py", old="+", new="*"), Say())
+    server.configure(tables={"route": {**PAIR, "challenge": "auto"}})
+    server.script("small", Call("edit_file", path="geometry.py", old="+", new="*"), Say(), Say(), Say())
+    server.script(
+        "small", Call("edit_file", path="prices.py", old="- percent", new="- price * percent / 100")
+    )
     server.script(
         "large", Say(), Call("edit_file", path="words.py", old="len(text)", new="len(text.split())")
     )
+    test = "from prices import discounted\n\n\ndef test_tenth():\n    assert discounted(200, 10) == 180\n"
+    server.script("large", Say(), Call("submit_test", path="test_prices_challenge.py", content=test))
     before = tree(demo.EXAMPLE), tree(home)
 
     argv, repository = [sys.executable, "-m", "scripts.demo"], demo.EXAMPLE.parents[2]
@@ -25,5 +30,6 @@ def test_the_demo_uses_the_users_pair_on_a_copy_and_reports_each_true_outcome(se
         ("geometry.py", "verified", "primary passed"),
         ("dates.py", "failed", "primary failed -> escalation failed"),
         ("words.py", "verified", "primary failed -> escalation passed"),
+        ("prices.py", "verified", "primary passed (challenge confirmed)"),
     ]
     assert (tree(demo.EXAMPLE), tree(home)) == before
