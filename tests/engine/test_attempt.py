@@ -140,7 +140,7 @@ async def test_a_history_longer_than_the_context_loses_old_output_and_keeps_the_
     model(server, context_tokens=4096)
     files = {f"f{n}.txt": f"marker{n}\n" + "filler text\n" * 200 for n in range(8)}
     server.script("small", *(Call("read_file", path=path) for path in files), *FIX)
-    run = await engine_for(files).run(Task("the one and only task"))
+    run = await engine_for(files).run(Task("the one and only task: fix add"))
     last = server.calls()[8].text
     assert run.outcome == "verified" and "the one and only task" in last
     assert "marker7" in last and "marker0" not in last

@@ -114,7 +114,7 @@ async def test_an_unattended_run_asks_nothing_and_tries_the_primary_three_times(
     assert [attempt.lane for attempt in run.attempts] == ["primary"] * 3 + ["escalation"] and not asked
 
 
-@pytest.mark.parametrize(("second", "lane"), [("b + a", "primary"), ("3", "escalation")])
+@pytest.mark.parametrize(("second", "lane"), [("b + a", "primary"), ("a * b + 1", "escalation")])
 async def test_passing_attempts_must_agree_on_a_compared_output(server, engine_for, second, lane):
     shown = [PYTEST["run"][0], "-c", "import calc; print(calc.add(20, 22))"]
     server.script("small", *FIX, edit(second), Say())

@@ -111,8 +111,8 @@ FAULTS = {
     "no answer": (Act(b"", closes=True), "could not be reached"),
     "not HTTP": (Act(b"SSH-2.0-server\r\n\r\n"), "could not be reached"),
     "another protocol": (Act(b"HTTP/1.1 101 Go\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n"), "101"),
-    "half a body": (Act(reply()[:-5], closes=True), "broke off"),
-    "half a chunk": (Act(CHUNKED + b"ff\r\n{", closes=True), "broke off"),
+    "half a body": (Act(reply()[:-5], closes=True), "in the middle of its reply"),
+    "half a chunk": (Act(CHUNKED + b"ff\r\n{", closes=True), "in the middle of its reply"),
 }
 
 
@@ -133,7 +133,7 @@ def test_a_stream_whose_framing_goes_wrong_ends_in_an_error(gateway, peer):
     body = {"model": "auto", "stream": True, "messages": rig.TASK}
     with gateway.http.stream("POST", rig.PATHS["openai"], json=body) as response:
         peer.go_on.set()
-        assert response.read().startswith(event) and "broke off" in response.text
+        assert response.read().startswith(event) and "in the middle of its reply" in response.text
     assert text(gateway.post()) == "far answer"
 
 

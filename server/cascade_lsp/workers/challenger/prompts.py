@@ -63,7 +63,7 @@ def opening(subject: Subject, draft: Draft, room_chars: int) -> str:
         head_and_tail(_diff(c, subject.unreached_lines.get(c.path, ())), max(share, 1500)) for c in changes
     ]
     legend = " No test runs the lines that are marked `!`." if subject.unreached_lines else ""
-    installed = f" Installed: {', '.join(subject.installed)}." if subject.installed else ""
+    installed = f" The project's packages: {', '.join(subject.installed)}." if subject.installed else ""
     return join(
         f"The task:\n{head_and_tail(subject.task, room_chars // 4)}",
         f"The change, inside its whole functions.{legend}",
