@@ -1,5 +1,6 @@
 """Writes Cascade's own files: whole or not at all, and readable only by the user."""
 
+import errno
 import os
 import stat
 from contextlib import suppress
@@ -8,11 +9,14 @@ from pathlib import Path
 from cascade_lsp.config import paths
 
 
-def write_atomically(file: Path, content: bytes, *, durable: bool = False, private: bool = True) -> None:
+def write_atomically(
+    file: Path, content: bytes, *, durable: bool = False, private: bool = True, draft: Path | None = None
+) -> None:
     """Replaces the file in one step, and makes its folder if needed. Raises OSError.
 
     An existing file keeps its mode, and a link still points to it. A new file is private, unless `private`
     is false, as for a file in the user's project. `durable` waits until the content is on the disk.
+    A caller that holds a lock can name the `draft`, so that kills never leave more than one behind.
     """
     target = Path(os.path.realpath(file))
     try:
@@ -20,7 +24,9 @@ def write_atomically(file: Path, content: bytes, *, durable: bool = False, priva
     except FileNotFoundError:
         kept_mode = None
         _make_folders(target.parent, 0o700 if private else 0o777)
-    draft = target.with_name(f".cascade-{os.urandom(6).hex()}.tmp")
+    if draft:
+        draft.unlink(missing_ok=True)
+    draft = draft or target.with_name(f".cascade-{os.urandom(6).hex()}.tmp")
     mode = 0o600 if private or kept_mode is not None else 0o666
     try:
         with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as output:
@@ -36,7 +42,7 @@ def write_atomically(file: Path, content: bytes, *, durable: bool = False, priva
             draft.unlink()
         raise
     if durable:
-        _sync_folder(target.parent)
+        sync_folder(target.parent)
 
 
 def private_folder(folder: Path) -> Path:
@@ -61,11 +67,14 @@ def _make_folders(folder: Path, mode: int) -> None:
     folder.mkdir(mode, exist_ok=True)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     """Makes a rename survive a power cut. Windows and some file systems cannot sync a folder."""
-    with suppress(OSError):
+    try:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
+            raise

@@ -7,6 +7,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from cascade_lsp.config.storage import write_atomically
+
 log = logging.getLogger(__name__)
 
 MAX_ENTRY_BYTES = 32 << 20
@@ -27,11 +29,8 @@ class DiskCache:
         data = json.dumps(value).encode()
         if len(data) > MAX_ENTRY_BYTES:
             return
-        draft = self._file(key).with_suffix(f".{os.getpid()}")
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(data)
-            draft.replace(self._file(key))
+            write_atomically(self._file(key), data)
             for old in sorted(self._folder.iterdir(), key=os.path.getmtime)[: -self._entries]:
                 old.unlink()
         except OSError as error:

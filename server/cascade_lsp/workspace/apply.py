@@ -14,7 +14,7 @@ from cascade_lsp.errors import ConflictError, WorkspaceError
 from cascade_lsp.workspace import disk
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.ignore import TEMPORARY
-from cascade_lsp.workspace.journal import Journal, Step
+from cascade_lsp.workspace.journal import Journal, Swap
 from cascade_lsp.workspace.merge import Collision, current, merge
 
 _LOCK_SECONDS = 60
@@ -63,15 +63,19 @@ def _exclusive(root: Path) -> Iterator[Journal]:
         with FileLock(journal.folder / "apply.lock", timeout=_LOCK_SECONDS):
             yield journal
     except Timeout:
-        raise WorkspaceError(f"another Cascade is writing to {root}; try again when it has ended") from None
+        raise WorkspaceError(
+            f"another Cascade is writing to {root}", code="busy", hint="try again when it has ended"
+        ) from None
     except OSError as error:
         state = "the next command will put the files back" if journal.is_open else "nothing was changed"
         raise WorkspaceError(
-            f"cannot write the change: {error}; {state}. Fix that and apply it again"
+            f"cannot write the change: {error}; {state}",
+            code="cannot_write",
+            hint="fix that and apply it again",
         ) from error
 
 
-def _plan(changes: ChangeSet, root: Path) -> list[Step]:
+def _plan(changes: ChangeSet, root: Path) -> list[Swap]:
     if conflicts := [change.path for change in changes if not _still_fits(change, root, changes)]:
         raise ConflictError(conflicts)
     steps = []
@@ -83,10 +87,14 @@ def _plan(changes: ChangeSet, root: Path) -> list[Step]:
         if change.before is not None:
             mode = file.stat().st_mode & 0o7777
             if not (mode & 0o222 and os.access(file, os.W_OK)):
-                raise WorkspaceError(f"{change.path} is read-only, so nothing was changed; make it writable")
+                raise WorkspaceError(
+                    f"{change.path} is read-only, so nothing was changed",
+                    code="read_only",
+                    hint="make it writable",
+                )
         folder = next(parent for parent in file.parents if parent.is_dir())
         staged = folder.relative_to(root) / f".{os.urandom(6).hex()}{TEMPORARY}"
-        steps.append(Step(file.relative_to(root).as_posix(), change.before, change.after, mode, str(staged)))
+        steps.append(Swap(file.relative_to(root).as_posix(), change.before, change.after, mode, str(staged)))
     return steps
 
 
@@ -97,7 +105,7 @@ def _still_fits(change: Change, root: Path, changes: ChangeSet) -> bool:
         return False
 
 
-def _stage(root: Path, step: Step, content: bytes) -> None:
+def _stage(root: Path, step: Swap, content: bytes) -> None:
     file, staged = root / step.path, root / step.staged
     staged.parent.mkdir(parents=True, exist_ok=True)
     with open(staged, "xb") as output:
@@ -114,7 +122,7 @@ def _stage(root: Path, step: Step, content: bytes) -> None:
         os.fsync(output.fileno())
 
 
-def _swap(root: Path, step: Step, content: bytes | None) -> None:
+def _swap(root: Path, step: Swap, content: bytes | None) -> None:
     file = root / step.path
     disk.forget_bytecode(file)
     if content is None:
@@ -150,13 +158,13 @@ def _settle(root: Path, journal: Journal) -> str | None:
     return message
 
 
-def _was_swapped(root: Path, step: Step) -> bool:
+def _was_swapped(root: Path, step: Swap) -> bool:
     if step.after is None:
         return not (root / step.path).is_file()
     return not (root / step.staged).exists() and _read(root / step.path) != step.before
 
 
-def _roll_back(root: Path, journal: Journal, steps: list[Step]) -> list[str]:
+def _roll_back(root: Path, journal: Journal, steps: list[Swap]) -> list[str]:
     """Returns the files in which the user's later edits keep the change from being taken out."""
     if journal.stage == "swapping":
         # Only the staged files tell which swaps were made, so that is noted before they go.

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cascade_lsp.config.storage import write_atomically
 from cascade_lsp.workspace import windows
 
 SECOND = 1_000_000_000
@@ -96,6 +97,4 @@ def load(file: Path) -> Any:
 
 def store(file: Path, value: Any) -> None:
     # marshal reads a table of 70,000 files several times faster than JSON does.
-    draft = file.with_suffix(".new")
-    draft.write_bytes(marshal.dumps((_FORMAT, value)))
-    draft.replace(file)
+    write_atomically(file, marshal.dumps((_FORMAT, value)), draft=file.with_suffix(".new"))

@@ -17,7 +17,7 @@ def functions(path: str, content: bytes | str) -> list[Function]:
 
 @lru_cache(maxsize=32)
 def outline(path: str, content: bytes | str) -> Outline:
-    text = plain(content, "replace") if isinstance(content, bytes) else content.removeprefix("\ufeff")
+    text = plain(content, "replace")
     name = language(path)
     if name == "python" and (parsed := python.outline(text)):
         return parsed

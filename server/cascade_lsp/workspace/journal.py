@@ -1,15 +1,15 @@
 """The record of an apply in progress. It is on disk before the workspace is touched."""
 
 import json
-import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from cascade_lsp.config.paths import state_dir
+from cascade_lsp.config.storage import sync_folder, write_atomically
 
 
 @dataclass(frozen=True)
-class Step:
+class Swap:
     path: str
     before: bytes | None
     after: bytes | None
@@ -38,15 +38,11 @@ class Journal:
     def swaps_to_undo(self) -> int:
         return int((self.stage or "").partition("-")[2] or 0)
 
-    def begin(self, steps: list[Step]) -> None:
+    def begin(self, steps: list[Swap]) -> None:
         # Latin-1 maps bytes to text one for one.
         text = json.dumps([asdict(step) for step in steps], default=lambda content: content.decode("latin-1"))
-        draft = self.folder / "journal.draft"
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.folder / "staging.journal")
+        file, draft = self.folder / "staging.journal", self.folder / "journal.draft"
+        write_atomically(file, text.encode(), durable=True, draft=draft)
 
     def start_swapping(self) -> None:
         self._advance("swapping")
@@ -56,18 +52,13 @@ class Journal:
 
     def _advance(self, stage: str) -> None:
         (self.folder / f"{self.stage}.journal").replace(self.folder / f"{stage}.journal")
-        if os.name != "nt":
-            folder = os.open(self.folder, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        sync_folder(self.folder)
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[Swap]:
         rows = json.loads((self.folder / f"{self.stage}.journal").read_text())
         for row in rows:
             row |= {key: row[key].encode("latin-1") for key in ("before", "after") if row[key] is not None}
-        return [Step(**row) for row in rows]
+        return [Swap(**row) for row in rows]
 
     def close(self) -> None:
         for name in ("journal.draft", f"{self.stage}.journal"):

@@ -28,9 +28,10 @@ class TextForm:
         return next(iter(kinds)) if len(kinds) == 1 else None
 
 
-def plain(content: bytes, errors: str = "surrogateescape") -> str:
+def plain(content: bytes | str, errors: str = "surrogateescape") -> str:
     """The text with no BOM, and with LF for CRLF."""
-    return content.decode("utf-8-sig", errors).replace("\r\n", "\n")
+    text = content.decode("utf-8", errors) if isinstance(content, bytes) else content
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 def in_form_of(original: bytes, text: str, errors: str = "surrogateescape") -> bytes:

@@ -65,4 +65,4 @@ def received(text: str) -> str:
     """A model's text, in the form of `Source.text`."""
     if re.search("[\0\ud800-\udfff]", text):
         raise Refused("the text holds a NUL or half a surrogate pair; write it as an escape sequence")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+    return plain(text)
