@@ -40,7 +40,7 @@ class Engine:
     ) -> None:
         """With `lazy`, only what needs the config reads it, so a broken one cannot stop an undo."""
         if not root.is_dir():
-            raise UsageError(f"{root} is not a folder")
+            raise UsageError(f"{root} is not a folder", code="no_folder")
         self.root, self._overrides, self._buffers = root.resolve(), overrides, buffers
         self.recovered = recover(self.root)
         """What was done about an apply that a crash had interrupted, if there was one."""
@@ -197,7 +197,10 @@ class Engine:
         history = RunLogs(self.root, emit).history
         forgotten = history.reset_memory(task_class)
         if history.database.has_failed:
-            raise WorkspaceError(f"the memory was not reset: {history.database.file} could not be used")
+            raise WorkspaceError(
+                f"the memory was not reset: {history.database.file} could not be used",
+                code="state_unwritable",
+            )
         return forgotten
 
     def _load(self, overrides: Overrides | None) -> Config:

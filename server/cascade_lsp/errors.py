@@ -25,6 +25,8 @@ class CascadeError(Exception):
     def __init__(self, problem: str = "", *, code: str | None = None, hint: str | None = None) -> None:
         super().__init__(f"{problem}; {hint}" if hint else problem)
         self.code, self.hint = code or self.code, hint or self.hint
+        self.without_hint, self.own_hint = problem, hint
+        """The two parts of the message, for an error that is raised again in other words."""
 
     def to_json(self) -> dict[str, str]:
         return {"error": str(self), "code": self.code, "hint": self.hint}
@@ -49,6 +51,7 @@ class ConfigError(UsageError):
         place = f"{file}:{line}: " if line else f"{file}: " if file else ""
         super().__init__(place + problem, code=code, hint=hint)
         self.problem, self.file, self.line = str(self).removeprefix(place), file, line
+        self.without_hint = problem
 
 
 class ModelError(CascadeError):

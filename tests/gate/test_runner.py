@@ -194,3 +194,13 @@ async def test_a_javascript_runner_gives_places_and_its_fix_is_proven(tmp_path, 
     assert [(place.path, place.line) for place in result.findings[1].related] == [("calc.js", 2)]
     assert (broken.status, verdict.evidence) == ("failed", "proven")
     assert "./gone" in broken.brief
+
+
+def test_a_wrong_check_keeps_the_code_and_the_hint_of_its_fault():
+    with pytest.raises(ConfigError) as caught:
+        validate([Check(name="tests", kind="pytets")])
+    assert caught.value.to_json() == {
+        "error": "the check `tests` has an unknown kind `pytets`; did you mean `pytest`?",
+        "code": "unknown_kind",
+        "hint": "did you mean `pytest`?",
+    }

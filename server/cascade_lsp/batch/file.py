@@ -27,7 +27,9 @@ def read(file: Path) -> list[tuple[BatchItem, Task | None]]:
     seen: Counter[str] = Counter()
     if not file.is_file():
         raise UsageError(
-            f'{file} is not a file; a batch is one JSON object a line, such as {{"task": "..."}}'
+            f"{file} is not a file",
+            code="no_file",
+            hint='a batch is one JSON object a line, such as {"task": "..."}',
         )
     for number, text in enumerate(files.read_text(file, MAX_BYTES).split("\n"), 1):
         if not text.strip():

@@ -42,7 +42,7 @@ class Common:
         logger.handlers = [handler]
         logger.setLevel(logging.DEBUG if self.verbose else logging.WARNING)
         if not self.path(".").is_dir():
-            raise UsageError(f"{self.directory} is not a folder")
+            raise UsageError(f"{self.directory} is not a folder", code="no_folder")
         root = paths.workspace_root(self.path("."))
         if recovered := recover(root):
             terminal.tell(recovered, "yellow")

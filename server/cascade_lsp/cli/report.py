@@ -74,7 +74,9 @@ def memory(
     if reset:
         count = engine.reset_memory(task_class, Progress())
         if task_class and not count:
-            raise UsageError(f"the memory has no class `{task_class}`; `cascade memory` lists them")
+            raise UsageError(
+                f"the memory has no class `{task_class}`", code="no_class", hint="`cascade memory` lists them"
+            )
         return terminal.document({"reset": count}) if json else terminal.say(f"Classes forgotten: {count}.")
     every = engine.memory(Progress())
     rows = [row for row in every if (task_class or row.task_class).strip().lower() == row.task_class]

@@ -116,9 +116,9 @@ async def _run(engine: Engine, task: Task, *, apply: bool, can_ask: bool) -> tup
 
 def _piped() -> str:
     if sys.stdin.isatty():
-        raise UsageError('say what to do: cascade run "fix the failing test"')
+        raise UsageError('say what to do: cascade run "fix the failing test"', code="no_task")
     try:
         with open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False) as stream:
             return stream.read(MAX_TASK_CHARS * 2)
     except UnicodeDecodeError:
-        raise UsageError("the task on standard input is not UTF-8; save it as UTF-8") from None
+        raise UsageError("the task on standard input is not UTF-8", hint="save it as UTF-8") from None

@@ -28,7 +28,7 @@ def read_text(file: Path, max_bytes: int = MAX_BYTES) -> str:
     except FileNotFoundError:
         return ""
     except UnicodeDecodeError:
-        raise ConfigError("is not UTF-8; save it as UTF-8", file) from None
+        raise ConfigError("is not UTF-8", file, hint="save it as UTF-8") from None
     except OSError as error:
         raise ConfigError(f"cannot be read: {error.strerror}", file) from None
 

@@ -167,7 +167,9 @@ class GatewaySettings:
 def load(file: Path | None, root: Path) -> GatewaySettings:
     """The gateway's settings from `file` (the user's config by default), with every target checked."""
     if file and not file.is_file():
-        raise ConfigError("does not exist; give --config the path of a TOML file", file)
+        raise ConfigError(
+            "does not exist", file, code="no_file", hint="give --config the path of a TOML file"
+        )
     file = file or paths.user_config()
     config, text = layers.load(None, user_file=file), files.read_text(file)
     tables = files.validate(GatewayFile, {"server": config.server, "models": config.models}, file, text)
@@ -190,6 +192,7 @@ def _from_route(route: Route, file: Path) -> ServedModel:
             "the gateway has nothing to serve: set `primary` and `escalation` in [route], "
             "or add a [[models]] table",
             file,
+            code="no_model",
         )
     # With no judge, a signal that costs nothing and runs nothing still lets a conversation latch.
     signals = EscalationSettings() if route.judge else EscalationSettings(signals=("loop",))

@@ -34,7 +34,8 @@ def validate(checks: Sequence[Check]) -> None:
                 raise ConfigError("needs a `cwd` inside the workspace, and relative to it")
             kind_named(check.kind).validate(check)
         except ConfigError as error:
-            raise ConfigError(f"the check `{check.name}` {error.problem}", error.file, error.line) from None
+            problem = f"the check `{check.name}` {error.without_hint}"
+            raise ConfigError(problem, error.file, error.line, code=error.code, hint=error.own_hint) from None
 
 
 def started_by(checks: Sequence[Check], saved: Collection[str]) -> tuple[Check, ...]:

@@ -37,7 +37,9 @@ class GateSignal:
         self._engine = Engine(root)
         if not self._engine.config.gate.checks:
             raise ConfigError(
-                f"the `gate` signal needs checks, and {root} has none; run `cascade init` there"
+                f"the `gate` signal needs checks, and {root} has none",
+                code="no_checks",
+                hint="run `cascade init` there",
             )
         self._lock = asyncio.Lock()
         self._last: _CheckedTree | None = None

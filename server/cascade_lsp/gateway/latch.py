@@ -51,6 +51,6 @@ class Conversation(NamedTuple):
 def _newest(entries: dict[str, V], limit: int) -> dict[str, V]:
     if len(entries) <= limit:
         return entries
-    # Half at once: forgetting one piece of reasoning a turn would spoil the prompt cache on every turn.
+    # Half at once: forgetting one piece of reasoning a turn would break the prompt cache on every turn.
     older = set(list(entries)[: limit // 2]) - {""}
     return {key: value for key, value in entries.items() if key not in older}

@@ -78,7 +78,9 @@ async def running(
             await web.TCPSite(runner, host, port, backlog=1024).start()
         except (OSError, OverflowError) as error:
             raise UsageError(
-                f"cannot listen on {host}:{port} ({error}); choose another with --port"
+                f"cannot listen on {host}:{port} ({error})",
+                code="cannot_listen",
+                hint="choose another with --port",
             ) from None
         for gate in routes.gates.values():
             stack.push_async_callback(gate.stop)
@@ -92,7 +94,11 @@ def _token(settings: GatewaySettings, host: str) -> str | None:
         problem = f"{host} is not loopback, so anyone who reaches it could spend your keys: set `token_env`"
         raise ConfigError(f"{problem} in [server]", settings.file)
     if name and not os.environ.get(name, "").strip():
-        raise ConfigError(f"{name} is not set; export a long random token in it, for callers to send")
+        raise ConfigError(
+            f"{name} is not set",
+            code="key_missing",
+            hint="export a long random token in it, for callers to send",
+        )
     return os.environ[name].strip() if name else None
 
 

@@ -63,7 +63,7 @@ def _gate(figures: Figures, runs: Record) -> Iterator[str]:
         if _often(check["skipped"], due):
             yield (
                 f"The check `{check['name']}` could not run {check['skipped']:,} of {due:,} times, "
-                "so those changes went without it. `cascade doctor` says how to mend it."
+                "so those changes went without it. `cascade doctor` says how to fix it."
             )
         elif check["failed"] >= ENOUGH and not check["passed"]:
             yield (

@@ -53,7 +53,7 @@ async def execute(command: str, folder: Folder, gate: LiveGate, arguments: Argum
             forgotten = await asyncio.to_thread(folder.engine.reset_memory, arguments.task_class)
             _tell(folder, f"the routing memory of {arguments.task_class or 'every class'} is reset")
             return {"reset": forgotten}
-    raise UsageError(f"there is no command `{command}`")
+    raise UsageError(f"there is no command `{command}`", code="unknown_command")
 
 
 def _tell(folder: Folder, message: str) -> None:

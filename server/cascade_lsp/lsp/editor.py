@@ -74,7 +74,9 @@ class Editor:
             reply = types.ApplyWorkspaceEditResult(False, error.message)
         if not reply.applied:
             reason = f" ({reply.failure_reason})" if reply.failure_reason else ""
-            raise WorkspaceError(f"the editor did not accept the edit{reason}; try again")
+            raise WorkspaceError(
+                f"the editor did not accept the edit{reason}", code="edit_refused", hint="try again"
+            )
 
     async def show(self, file: Path) -> None:
         """Asks whatever the editor declared: Helix can show a document, and does not say so."""

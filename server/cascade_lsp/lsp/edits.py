@@ -22,7 +22,9 @@ async def write(folder: Folder, changes: ChangeSet, label: str) -> None:
     for change in direct:
         document = folder.editor.documents.open.get(folder.root / change.path)
         if document and document.edited and document.text != text.decode(_saved(folder, change)):
-            raise WorkspaceError(f"{change.path} has unsaved edits; save it, then try again")
+            raise WorkspaceError(
+                f"{change.path} has unsaved edits", code="unsaved_edits", hint="save it, then try again"
+            )
 
     operations = [step for change in changes if change not in direct for step in _operations(folder, change)]
     if direct:

@@ -89,7 +89,7 @@ class Folder:
 
     async def require_trust(self) -> None:
         if not await self.allowed(again=True):
-            raise UsageError("nothing was run: allow this workspace's checks first")
+            raise UsageError("nothing was run: allow this workspace's checks first", code="not_trusted")
 
     def waiting(self) -> str | None:
         """The run whose change awaits review, as the runs' logs have it."""

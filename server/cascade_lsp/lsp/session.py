@@ -174,14 +174,20 @@ class Session:
             if (path := path_of(uri)) and (folders := self._holding(path)):
                 return folders[0]
         if arguments.workspace:
-            raise UsageError(f"{arguments.workspace} is not one of the editor's workspace folders")
+            raise UsageError(
+                f"{arguments.workspace} is not one of the editor's workspace folders", code="no_folder"
+            )
         if not self._gates:
-            raise UsageError("open a folder first: Cascade works on a workspace, not on a single file")
+            raise UsageError(
+                "open a folder first: Cascade works on a workspace, not on a single file", code="no_folder"
+            )
         everyone = list(self._gates)
         for likely in (everyone, [f for f in everyone if f.has_config], [f for f in everyone if f.working]):
             if len(likely) == 1:
                 return likely[0]
-        raise UsageError("several folders are open; name one in the command's `workspace`")
+        raise UsageError(
+            "several folders are open", code="several_folders", hint="name one in the command's `workspace`"
+        )
 
     def _holding(self, path: Path) -> list[Folder]:
         """The innermost first."""

@@ -128,7 +128,9 @@ async def _open_diff(folder: Folder, run_id: str, diff: str) -> None:
 @contextmanager
 def _working(folder: Folder) -> Iterator[None]:
     if folder.working:
-        raise UsageError("a task is already running in this workspace; wait for it, or cancel it")
+        raise UsageError(
+            "a task is already running in this workspace", code="busy", hint="wait for it, or cancel it"
+        )
     folder.working = asyncio.current_task()
     try:
         yield
@@ -177,7 +179,7 @@ def _announce(folder: Folder, done: Run) -> None:
 
 def _task(folder: Folder, arguments: Arguments) -> Task:
     if not arguments.task.strip():
-        raise UsageError('say what to do: cascade.run takes {"task": "..."}')
+        raise UsageError('say what to do: cascade.run takes {"task": "..."}', code="no_task")
     words, names = arguments.task, [_name(folder, file) for file in arguments.files]
     if arguments.selection:
         names.insert(0, _name(folder, arguments.selection.uri))
@@ -203,5 +205,5 @@ def _selected(folder: Folder, name: str, selection: Selection) -> str:
 def _name(folder: Folder, file: str) -> str:
     path = path_of(file) if file.startswith("file:") else (folder.root / Path(file)).resolve()
     if path is None or not path.is_relative_to(folder.root):
-        raise UsageError(f"{file} is not a file of the workspace {folder.root}")
+        raise UsageError(f"{file} is not a file of the workspace {folder.root}", code="no_file")
     return folder.name_of(path)

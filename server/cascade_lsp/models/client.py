@@ -64,7 +64,9 @@ class ProviderClient:
                 async for chunk in self._chunks(path, body, MAX_EVENT_MIB << 20):
                     data += chunk
         except TimeoutError:
-            raise ModelError(f"{self.address} did not answer within {LOOKUP_SECONDS} seconds") from None
+            raise ModelError(
+                f"{self.address} did not answer within {LOOKUP_SECONDS} seconds", code="timeout"
+            ) from None
         return parsed(bytes(data))
 
     async def events(self, path: str, body: Mapping[str, Any]) -> AsyncGenerator[Any, None]:
@@ -77,8 +79,9 @@ class ProviderClient:
                 yield self._unless_an_error(event)
         except NotJson as garbage:
             raise ModelError(
-                f"{self.address} sent something that is not a reply: {self.shown(str(garbage))[:80]!r}; "
-                "check the provider's kind and base_url"
+                f"{self.address} sent something that is not a reply: {self.shown(str(garbage))[:80]!r}",
+                code="bad_reply",
+                hint="check the provider's kind and base_url",
             ) from None
         finally:
             await chunks.aclose()

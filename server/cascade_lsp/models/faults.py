@@ -21,6 +21,8 @@ class NoTools(ModelError):
 class Unreachable(ModelError):
     """No connection was made, so nothing was sent."""
 
+    code = "unreachable"
+
 
 class Interrupted(ModelError):
     """The connection broke before the reply was whole. Another try may work."""

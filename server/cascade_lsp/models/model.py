@@ -190,7 +190,9 @@ class Model:
             if not partial.stopped:
                 where = f"[providers.{self.ref.provider_name}]"
                 raise ModelError(
-                    f"silent for {patience:g} s; if it needs longer, raise timeout in {where}"
+                    f"silent for {patience:g} s",
+                    code="timeout",
+                    hint=f"if it needs longer, raise timeout in {where}",
                 ) from None
         except Interrupted:
             if not partial.stopped:

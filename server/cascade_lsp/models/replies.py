@@ -17,7 +17,11 @@ _NEVER_CUT_TOKENS = 1024
 def finish(reader: StreamReader, prompt: Prompt) -> Reply:
     partial = reader.partial
     if partial.declined:
-        raise ModelError("the provider declined to answer because of its content policy; reword the task")
+        raise ModelError(
+            "the provider declined to answer because of its content policy",
+            code="content_policy",
+            hint="reword the task",
+        )
     _refuse_if_truncated(partial.usage.input_tokens, prompt)
     # A surrogate pair may have been split between two events.
     raw = "".join(partial.text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -64,7 +68,8 @@ def _refuse_if_truncated(counted: int, prompt: Prompt) -> None:
         ref = prompt.ref
         for_ollama = "" if ref.provider.kind == "ollama" else ' (for Ollama, use kind = "ollama")'
         raise ModelError(
-            f"the server truncated the prompt: it counted {counted:,} tokens of about {len(sent) // 4:,}. "
-            f"Give it a larger context{for_ollama}, or set context_tokens to its real size in "
-            f'[providers.{ref.provider_name}.models."{ref.name}"]'
+            f"the server truncated the prompt: it counted {counted:,} tokens of about {len(sent) // 4:,}",
+            code="prompt_truncated",
+            hint=f"give it a larger context{for_ollama}, or set context_tokens to its real size in "
+            f'[providers.{ref.provider_name}.models."{ref.name}"]',
         )

@@ -21,14 +21,15 @@ class Retries:
         """The seconds to wait before the next try. Raises ModelError if there is to be none."""
         rejection = error if isinstance(error, Rejected) else None
         if not (rejection.is_temporary if rejection else isinstance(error, Interrupted)):
-            raise ModelError(str(error)) from None
+            raise ModelError(error.without_hint, code=error.code, hint=error.own_hint) from None
         if self.made >= (RETRIES_WHEN_BUSY if rejection and rejection.is_busy else RETRIES):
-            raise ModelError(f"{error}; gave up after {self.made + 1} tries") from None
+            raise ModelError(f"{error}; gave up after {self.made + 1} tries", code=error.code) from None
         wait = rejection.retry_after if rejection else None
         if wait is None:
             wait = FIRST_WAIT_SECONDS * 2**self.made * random.uniform(0.75, 1)
         if self._waited + wait > MAX_WAIT_SECONDS:
-            raise ModelError(f"{error}; the server asks for a wait of {wait:.0f} s, so try later") from None
+            problem = f"{error}; the server asks for a wait of {wait:.0f} s"
+            raise ModelError(problem, code="rate_limited", hint="try later") from None
         self.made += 1
         self._waited += wait
         return wait

@@ -51,7 +51,11 @@ def write_config(
 def require_no_config(root: Path) -> None:
     file = root / paths.PROJECT_FILE
     if file.exists():
-        raise UsageError(f"{file} already exists; edit it, or replace it with `cascade init --force`")
+        raise UsageError(
+            f"{file} already exists",
+            code="config_exists",
+            hint="edit it, or replace it with `cascade init --force`",
+        )
 
 
 def next_backup(root: Path) -> Path:

@@ -19,9 +19,15 @@ def checked(task: Task, earlier: Run | None) -> Task:
     """The task as it will run. A follow-up carries the words and the permissions of the one before."""
     text = task.text.encode(errors="backslashreplace").decode().replace("\r\n", "\n").strip()
     if not text:
-        raise UsageError('the task is empty; say what to do, such as "fix the failing test"')
+        raise UsageError(
+            "the task is empty", code="no_task", hint='say what to do, such as "fix the failing test"'
+        )
     if len(text) > MAX_TASK_CHARS:
-        raise UsageError(f"the task is over the limit of {MAX_TASK_CHARS:,} characters; pass text as a file")
+        raise UsageError(
+            f"the task is over the limit of {MAX_TASK_CHARS:,} characters",
+            code="task_too_long",
+            hint="pass text as a file",
+        )
     if earlier is None:
         return replace(task, text=text)
     state = "whose change is in the files" if earlier.stands else "which was not done"
@@ -58,7 +64,7 @@ def _context_file(file: str, scratch: Scratch) -> str:
         place = (scratch.workspace / file).resolve()
         exists = place.is_file()
     except (OSError, ValueError, RuntimeError):  # Too long, with a NUL, or a link in a circle.
-        raise UsageError(f"{file[:200]!r} is not a file in the workspace") from None
+        raise UsageError(f"{file[:200]!r} is not a file in the workspace", code="no_file") from None
     if not place.is_relative_to(scratch.workspace.resolve()):
         raise UsageError(f"{file} is outside the workspace, {scratch.workspace}")
     try:
@@ -66,7 +72,9 @@ def _context_file(file: str, scratch: Scratch) -> str:
     except Refused as refusal:
         raise UsageError(str(refusal)) from None
     if scratch.is_private(path):
-        raise UsageError(f"{file} is private, and is never shown to a model; leave it out")
+        raise UsageError(
+            f"{file} is private, and is never shown to a model", code="private_file", hint="leave it out"
+        )
     if path not in scratch.files:
         why = "is ignored; add it to workspace.include" if exists else "is not a file in the workspace"
         raise UsageError(f"{file} {why}")

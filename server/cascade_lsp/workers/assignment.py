@@ -28,7 +28,9 @@ class Failures:
     places: Sequence[tuple[str, int | None]] = ()
 
 
-class Examiner(Protocol):
+class Checks(Protocol):
+    """The part of the gate that a worker may ask."""
+
     def refusal(self, change: Change) -> str | None: ...
 
     def is_protected(self, path: str) -> bool: ...

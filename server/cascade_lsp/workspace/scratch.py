@@ -250,7 +250,7 @@ def _open(
     stop: Event,
 ) -> Scratch:
     if not root.is_dir():
-        raise UsageError(f"{root} is not a folder")
+        raise UsageError(f"{root} is not a folder", code="no_folder")
     if cache_home().resolve().is_relative_to(root):
         raise UsageError(
             f"Cascade's cache, {cache_home()}, is inside the workspace {root}",

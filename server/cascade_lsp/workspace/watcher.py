@@ -102,11 +102,11 @@ class Saves:
             while True:
                 folders = await self._watch_until_folders_change(folders)
         except (OSError, RuntimeError, UnicodeError) as error:
-            mend = " Raise fs.inotify.max_user_watches to mend this." if sys.platform == "linux" else ""
+            hint = " To fix this, raise fs.inotify.max_user_watches." if sys.platform == "linux" else ""
             problem = (
                 f"Cannot watch {self._root} ({error}), so changes from outside an editor are noticed late."
             )
-            self._emit(Notice(problem + mend, warning=True))
+            self._emit(Notice(problem + hint, warning=True))
         while True:
             started = time.monotonic()
             await self._catch_up()

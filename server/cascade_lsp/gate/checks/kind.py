@@ -42,7 +42,7 @@ class Kind:
         for key, value in check.options.items():
             if key not in self.options:
                 hint = f"did you mean `{nearest(key, self.options)}`?" if self.options else "remove it"
-                raise ConfigError(f"has an unknown option `{key}`; {hint}")
+                raise ConfigError(f"has an unknown option `{key}`", code="unknown_option", hint=hint)
             wanted = self.options[key]
             if not isinstance(value, wanted):
                 name = (wanted[0] if isinstance(wanted, tuple) else wanted).__name__

@@ -31,10 +31,13 @@ def _from_another_package(name: str) -> object:
     offered = {point.name.lower(): point for point in entry_points(group=GROUP)}
     if name not in offered:
         closest = nearest(name, [*BUILT_IN, *offered])
-        raise ConfigError(f"has an unknown kind `{name}`; did you mean `{closest}`?")
+        raise ConfigError(
+            f"has an unknown kind `{name}`", code="unknown_kind", hint=f"did you mean `{closest}`?"
+        )
     try:
         return offered[name].load()
     except Exception as error:
         raise ConfigError(
-            f"has the kind `{name}`, which cannot be loaded ({error}); reinstall the package that adds it"
+            f"has the kind `{name}`, which cannot be loaded ({error})",
+            hint="reinstall the package that adds it",
         ) from error

@@ -15,7 +15,7 @@ from cascade_lsp.workers.agent import conversation, opening, prompts, text_edits
 from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.stall import Stall
 from cascade_lsp.workers.agent.tools import ChecksFailed, Toolbox
-from cascade_lsp.workers.assignment import Assignment, Examiner
+from cascade_lsp.workers.assignment import Assignment, Checks
 from cascade_lsp.workers.worker import Work
 from cascade_lsp.workspace.scratch import Scratch
 
@@ -35,20 +35,20 @@ class Agent:
         model: Model,
         work: Assignment,
         scratch: Scratch,
-        examiner: Examiner,
+        checks: Checks,
         *,
         limits: Limits,
         supervisor: Supervisor,
         charge: Callable[[Usage], None],
         emit: Emit,
     ) -> None:
-        self.draft = Draft(scratch, examiner.refusal, work.start, work.task)
+        self.draft = Draft(scratch, checks.refusal, work.start, work.task)
         self._last_refusal, self._last_words, self._usage = "", "", Usage()
-        self._model, self._work, self._examiner = model, work, examiner
+        self._model, self._work, self._checks = model, work, checks
         self._limits, self._supervisor, self._pay, self._emit = limits, supervisor, charge, emit
         self._room = model.context_tokens - min(model.max_output_tokens, model.context_tokens // 2)
         max_chars = min(self._room, _MAX_RESULT_CHARS)
-        self._tools = Toolbox(self.draft, examiner, commands=work.commands, max_chars=max_chars)
+        self._tools = Toolbox(self.draft, checks, commands=work.commands, max_chars=max_chars)
         self._stall = Stall()
         self._messages: list[Message] = []
 
@@ -76,7 +76,7 @@ class Agent:
             return f"reached the limit of {limits.attempt_seconds:g} seconds"
 
     async def _open(self) -> None:
-        parts = (self._work, self.draft, self._examiner, self._room)
+        parts = (self._work, self.draft, self._checks, self._room)
         if self._model.uses_tools:
             self._opening = opening.with_tools(*parts)
         else:
@@ -134,7 +134,7 @@ class Agent:
         self._stall.replied(readable=not all(call.fault for call in calls))
         for call in calls:
             self._messages.append(await self._answer(call))
-        if not self._opening.told_failures and (failing := self._examiner.failing_if_known()):
+        if not self._opening.told_failures and (failing := self._checks.failing_if_known()):
             self._opening = replace(self._opening, told_failures=True)
             news = prompts.filled(prompts.FAILED_BEFORE, failing.text)
             self._messages[-1] = replace(self._messages[-1], text=prompts.join(self._messages[-1].text, news))

@@ -9,7 +9,7 @@ from cascade_lsp.workers.agent import context, prompts
 from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.reading import head_and_tail, listing
 from cascade_lsp.workers.agent.source import shown
-from cascade_lsp.workers.assignment import Assignment, Examiner, Failures
+from cascade_lsp.workers.assignment import Assignment, Checks, Failures
 
 _WHOLE_FILE_TOKENS = 1500
 _SMALL_MODEL_TOKENS = 8192
@@ -23,20 +23,20 @@ class Opening:
     told_failures: bool
 
 
-def with_tools(work: Assignment, draft: Draft, examiner: Examiner, room: int) -> Opening:
+def with_tools(work: Assignment, draft: Draft, checks: Checks, room: int) -> Opening:
     """Never waits for the baseline: the model can read files meanwhile."""
-    failing = examiner.failing_if_known()
+    failing = checks.failing_if_known()
     system, prompt = _system(prompts.WITH_TOOLS, draft, room), _prompt(work, failing, room)
     places = [(path, None) for path in work.files]
-    files = context.fit(places, draft, examiner.is_protected, tokens=room // 3, whole_tokens=room)
+    files = context.fit(places, draft, checks.is_protected, tokens=room // 3, whole_tokens=room)
     mark_seen(files, draft)
     tree = prompts.filled(prompts.FILES, shown(listing(draft.paths(), min(80, room // 100))))
     return Opening(system, prompts.join(prompt, tree, prompts.files(files)), files, failing is not None)
 
 
-async def with_text(work: Assignment, draft: Draft, examiner: Examiner, room: int, reply: int) -> Opening:
+async def with_text(work: Assignment, draft: Draft, checks: Checks, room: int, reply: int) -> Opening:
     """Waits for the baseline: this prompt is all that the model will see, and failures point to files."""
-    failing = await examiner.failing()
+    failing = await checks.failing()
     # A small model tends to repeat any test that it is shown, so it gets only the failing lines.
     is_small = room < _SMALL_MODEL_TOKENS
     prompt = work.task + prompts.gist(failing.text, work.brief) if is_small else _prompt(work, failing, room)
@@ -46,13 +46,13 @@ async def with_text(work: Assignment, draft: Draft, examiner: Examiner, room: in
     def choose() -> list[context.Shown]:
         asked = [*((path, None) for path in work.files), *context.named_in(work.task, draft.paths())]
         places = [*asked, *failing.places[:6], *((path, None) for path in work.start.paths)]
-        places += context.related(work.task, places, draft, examiner.is_protected)
+        places += context.related(work.task, places, draft, checks.is_protected)
         if is_small:
-            places = [place for place in places if place in asked or not examiner.is_protected(place[0])]
+            places = [place for place in places if place in asked or not checks.is_protected(place[0])]
         # With room to spare, a long file is shown whole, and edited in parts.
         whole_tokens = max(whole, tokens // 8)
         return context.fit(
-            places, draft, examiner.is_protected, tokens=tokens * 3 // 4, whole_tokens=whole_tokens
+            places, draft, checks.is_protected, tokens=tokens * 3 // 4, whole_tokens=whole_tokens
         )
 
     files = await asyncio.to_thread(choose)

@@ -10,7 +10,7 @@ from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.reading import READING_TOOLS, Reader, head_and_tail
 from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workers.agent.tool_calls import arguments_of, tool
-from cascade_lsp.workers.assignment import Examiner
+from cascade_lsp.workers.assignment import Checks
 
 COMMAND_SECONDS = 300
 
@@ -31,9 +31,9 @@ class ChecksFailed(Refused):
 
 
 class Toolbox:
-    def __init__(self, draft: Draft, examiner: Examiner, *, commands: bool, max_chars: int) -> None:
+    def __init__(self, draft: Draft, checks: Checks, *, commands: bool, max_chars: int) -> None:
         self.offered = (*TOOLS, RUN_COMMAND) if commands else TOOLS
-        self._draft, self._examiner, self._max_chars = draft, examiner, max_chars
+        self._draft, self._checks, self._max_chars = draft, checks, max_chars
         self._reader = Reader(draft, max_chars)
 
     async def run(self, call: ToolCall) -> str:
@@ -61,7 +61,7 @@ class Toolbox:
         return f"Deleted {path}."
 
     async def run_checks(self) -> str:
-        passed, text = await self._examiner.check(self._draft.changes)
+        passed, text = await self._checks.check(self._draft.changes)
         if not passed:
             raise ChecksFailed(text)
         return text

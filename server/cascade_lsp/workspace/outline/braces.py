@@ -5,7 +5,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 
 from cascade_lsp.workspace.outline.parts import Function, Outline
-from cascade_lsp.workspace.outline.source import WORD, Source
+from cascade_lsp.workspace.outline.source import WORD, MaskedText
 
 ANONYMOUS = "<anonymous>"
 _HEADER_SIZE = 300
@@ -47,12 +47,12 @@ class _Level:
 
 
 def outline(text: str, language: str | None) -> Outline:
-    source = Source(text, language)
-    return source.outline(_Reader(source, language).read())
+    source = MaskedText(text, language)
+    return source.outline(_BlockReader(source, language).read())
 
 
-class _Reader:
-    def __init__(self, source: Source, language: str | None) -> None:
+class _BlockReader:
+    def __init__(self, source: MaskedText, language: str | None) -> None:
         self.source, self.text, self.language = source, source.masked, language
         self.ends = [match.start() for match in re.finditer("\n", self.text)]
         self.forms = [_KEYWORD, *([_ARROW] if language in _SCRIPTS else [])]

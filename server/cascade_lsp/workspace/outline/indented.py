@@ -3,14 +3,14 @@
 import re
 
 from cascade_lsp.workspace.outline.parts import Function, Outline
-from cascade_lsp.workspace.outline.source import Source
+from cascade_lsp.workspace.outline.source import MaskedText
 
 _HEADER = re.compile(r"\s*(?:(?:async|local|private) +)?(?:defp?|function) +([\w.:]+[?!=]?)")
 _CLAUSE = re.compile(r'\s*(?:(?:rescue|ensure|else)\b|[)"])')
 
 
 def outline(text: str, language: str | None) -> Outline:
-    source = Source(text, language)
+    source = MaskedText(text, language)
     found = []
     for first, line in enumerate(source.lines, 1):
         if header := _HEADER.match(line):

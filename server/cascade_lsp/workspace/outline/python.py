@@ -21,12 +21,12 @@ def outline(text: str) -> PythonOutline | None:
     """None if this Python cannot parse it."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _Reader(text).read()
+            return _TreeReader(text).read()
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
 
-class _Reader:
+class _TreeReader:
     def __init__(self, text: str) -> None:
         self.tree, self.lines = ast.parse(text), text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         self.nodes: dict[Function, ast.AST] = {}

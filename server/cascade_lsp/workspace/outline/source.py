@@ -33,7 +33,7 @@ WORD = re.compile(r'[\w"$]')
 """In masked text, what makes a line more than brackets."""
 
 
-class Source:
+class MaskedText:
     def __init__(self, text: str, language: str | None) -> None:
         comment, string = _SYNTAX.get(language, (_SLASHES, _USUAL))
         masked, bare, done = [], [], 0

@@ -45,7 +45,7 @@ class Contract(Dbt):
                 unselected += ids.values()
             else:
                 tests |= dict.fromkeys(ids.values(), "skipped")
-        # What kept a declared model from being built is this check's failure too, until it is mended.
+        # What kept a declared model from being built is this check's failure too, until it is fixed.
         unbuilt = {key for key in declared.keys() - made if not built.is_left_out(key)}
         for key, node in graph.nodes.items():
             test, result = graph.test_id(node), built.results.get(key)

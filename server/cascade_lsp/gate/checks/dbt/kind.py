@@ -91,7 +91,7 @@ class Dbt(Kind):
     def spoil(self, check: Check, path: str, content: bytes) -> bytes | None:
         """A model still parses, with its refs, so that only building it shows the damage."""
         is_query = path.endswith(".sql") and not re.search(rb"\{%-?\s*(macro|snapshot|test)\b", content)
-        return content + b"\n)( spoiled_by_the_probe\n" if is_query else None
+        return content + b"\n)( broken_by_the_probe\n" if is_query else None
 
 
 def outcome_of(result: Table) -> TestOutcome:

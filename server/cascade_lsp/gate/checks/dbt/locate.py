@@ -1,4 +1,4 @@
-"""dbt's complaints, put on the file that a person would open to mend them."""
+"""dbt's complaints, put on the file that a person would open to fix them."""
 
 import re
 from pathlib import Path

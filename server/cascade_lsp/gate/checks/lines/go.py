@@ -9,7 +9,7 @@ from cascade_lsp.gate.checks.invocation import as_line
 from cascade_lsp.gate.checks.job import Job
 from cascade_lsp.gate.checks.lines.collector import changed_sources, measured
 from cascade_lsp.gate.results import Lines
-from cascade_lsp.workspace.outline.source import WORD, Source
+from cascade_lsp.workspace.outline.source import WORD, MaskedText
 from cascade_lsp.workspace.text_form import plain
 
 _BLOCK = re.compile(r"^(.+):(\d+)\.(\d+),(\d+)\.(\d+) \d+ (\d+)$", re.M)
@@ -69,7 +69,7 @@ class GoProfiles:
 
 def _states(content: bytes, blocks: dict[tuple[int, ...], bool]) -> dict[int, bool]:
     """Whether each line ran, going by the first block that has code on it. Columns count bytes."""
-    lines = Source(content.decode("latin-1"), "go").lines
+    lines = MaskedText(content.decode("latin-1"), "go").lines
     states: dict[int, bool] = {}
     for (first, start, last, end), ran in sorted(blocks.items()):
         for number, line in enumerate(lines[first - 1 : last], first):

@@ -10,7 +10,7 @@ from cascade_lsp.gate.checks.invocation import as_line
 from cascade_lsp.gate.checks.lines.collector import Collector, measured
 from cascade_lsp.gate.results import Lines
 from cascade_lsp.workspace.functions import outline
-from cascade_lsp.workspace.outline.source import WORD, Source
+from cascade_lsp.workspace.outline.source import WORD, MaskedText
 
 # A process that is killed writes no coverage, so each one says that it has begun.
 # `node --test` itself only starts others, and writes none either.
@@ -78,7 +78,7 @@ class _File:
 
     def _offsets(self, one_liners: set[int]) -> Iterator[tuple[int, int]]:
         offset = 0
-        for number, line in enumerate(Source(self.text, "javascript").lines, 1):
+        for number, line in enumerate(MaskedText(self.text, "javascript").lines, 1):
             # In `const f = () => 1`, what matters is whether the function's body ran.
             body = re.search(r"=>|\)\s*\{", line) if number in one_liners else None
             word = (body and WORD.search(line, body.end())) or WORD.search(line)
