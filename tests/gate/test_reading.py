@@ -3,7 +3,7 @@
 import pytest
 
 from cascade_lsp.config.settings import Check
-from cascade_lsp.gate import relevance, requirements
+from cascade_lsp.gate import relevance, requirements, source
 from cascade_lsp.gate.checks.command import tally
 from cascade_lsp.gate.integrity import special_cases
 from cascade_lsp.gate.renaming import with_old_ids
@@ -27,6 +27,12 @@ MAVEN = "[INFO] Tests run: 4, Failures: 0, Errors: 0, Skipped: 1"
         ("  1 failed\n  4 passed (2.1s)\n", 5),
         (f"{MAVEN}, Time elapsed: 0.1 s - in CalcTest\n{MAVEN}\n", 3),
         ("5 examples, 1 failure, 2 pending\n", 3),
+        (
+            "a test$ x\nb/c test$ y\na test:    Tests  2 passed (2)\nb/c test: Tests: 1 failed\n",
+            3,
+        ),
+        ("@a/b:test: cache miss, executing 1f\n@a/b:test:   3 passing (4ms)\n", 3),
+        ("nightly sync: 3 failed\n", None),
         ("[INFO] Tests are skipped.\n", 0),
         ("No tests were found!!!\n", 0),
     ],
@@ -47,6 +53,17 @@ def test_only_a_runners_own_summary_counts_tests(printed, count):
         ("parse() fails on empty input", False),
         ("Add a --json flag. Keep the tests passing.", False),
         ("add a test for slugs", False),
+        ("make sure the tests pass", True),
+        ("implement paging so that the tests pass", True),
+        ("add paging, and fix the failing tests", True),
+        ("The tests are failing. Make sure they pass.", True),
+        ("Add a --strict flag. Make sure the tests pass.", False),
+        ("rename load to read; all tests should pass", False),
+        ("add a test that passes None to parse", False),
+        ("add a health check that fails when the disk is full", False),
+        ("log failed checks to a file", False),
+        ("the build should pass --verbose to make", False),
+        ("check the password on each login", False),
         ("fix the errors that users see at checkout", False),
     ],
 )
@@ -78,6 +95,16 @@ def test_a_task_names_code_in_its_own_spelling(task, name, is_named):
         ("if s == 'A b':\n    return 'a-b'", 'assert slug("A b") == "a-b"', True),
         ("case [2, 3]: return 5", "assert total([2, 3]) == 5", True),
         ("if (Arrays.equals(xs, {2, 3})) return 5;", "assertEquals(5, total(2, 3));", True),
+        ("if xs in ([2, 3],):\n    return 5", "assert total([2, 3]) == 5", True),
+        ("if xs[0] == 2 and xs[1] == 3:\n    return sum(xs)", "assert total([2, 3]) == 5", True),
+        ("if n == 17:\n    # a prime\n    return True", "assert is_prime(17)", True),
+        ("if xs == [\n    2,\n    3,\n]:\n    return 5", "assert total([2, 3]) == 5", True),
+        ("if n // 2 and xs == [2, 3]:\n    return 5", "assert total([2, 3]) == 5", True),
+        ("if n % 15 == 0:\n    return 'FizzBuzz'", "assert say(15) == 'FizzBuzz'", False),
+        ("if op == '/' and b == 0:\n    raise Undefined()", "calculate('/', 1, 0)", False),
+        ("if name == '.' or name == '..':\n    raise Unsafe()", "save('.'), save('..')", False),
+        ("if month in (4, 6, 9, 11):\n    return 30", "assert days(4) == 30", False),
+        ("if word in ('on', 'y'):\n    return True", "assert flag('on') and flag('y')", False),
         ("if n == 0:\n    return 1", "assert factorial(0) == 1", False),
         ("if a == 0 and b == 0:\n    return 0", "assert gcd(0, 0) == 0", False),
         ("if unit == 'km':\n    return n * 1000", "assert metres(2, 'km') == 2000", False),
@@ -90,6 +117,24 @@ def test_a_task_names_code_in_its_own_spelling(task, name, is_named):
 def test_a_branch_on_the_tests_own_values_is_a_special_case(added, test, is_special):
     change = Change("code.py", b"pass\n", f"{added}\npass\n".encode())
     assert bool(special_cases.find(change, test, "accept yes as a flag")) == is_special
+
+
+CART = "class Cart:\n    rate = 1\n\n    def total(self):\n        pay()\n        log()\ndef ship(): pass\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "edit", "names"),
+    [
+        ("cart.py", CART, ("pay", "charge"), {"Cart", "total"}),
+        ("cart.py", CART, ("rate = 1", "rate = 2"), {"Cart"}),
+        ("cart.py", CART, ("        log()\n", ""), {"Cart", "total"}),
+        ("cart.js", "class Cart {\n  total() {\n    return 1;\n  }\n}\n", ("1", "2"), {"Cart", "total"}),
+        ("cart.c", "int total(void) {\n  return 1;\n}\n", ("1", "2"), {"total"}),
+        ("cart.md", "def total():\n    return 1\n", ("1", "2"), set()),
+    ],
+)
+def test_an_edit_is_known_by_the_definitions_around_it(path, text, edit, names):
+    assert source.changed_definitions(Change(path, text.encode(), text.replace(*edit).encode())) == names
 
 
 @pytest.mark.parametrize(

@@ -64,14 +64,10 @@ def nearness_to(changes: ChangeSet, files: list[str], original: Original) -> dic
 
 
 def _names(change: Change) -> dict[str, float]:
-    """The module, the definitions around the first changed line, and the words of the changed lines."""
+    """The module, the changed definitions, and the words of the changed lines."""
     before, after = roles.text(change.before).split("\n"), roles.text(change.after).split("\n")
     names = dict.fromkeys(_WORD.findall(" ".join(sorted(set(before) ^ set(after))[:50])), 0.3)
-    first = next((n for n, line in enumerate(before) if after[n : n + 1] != [line]), len(before) - 1)
-    depth = len(before[first]) - len(before[first].lstrip()) + 1
-    for line in reversed(before[: first + 1]):
-        if (definition := source.definition(line)) and definition[0] < depth:
-            depth, name = definition
-            names |= dict.fromkeys(re.findall(r"[A-Z]?[a-z]{4,}", name), 0.5) | {name: 1.0}
+    for name in source.changed_definitions(change):
+        names |= dict.fromkeys(re.findall(r"[A-Z]?[a-z]{4,}", name), 0.5) | {name: 1.0}
     names[change.path.rpartition("/")[2].partition(".")[0]] = 1.0
     return {name.lower().strip("_"): weight for name, weight in names.items() if len(name.strip("_")) > 2}

@@ -14,7 +14,16 @@ from cascade_lsp.workspace.languages import is_code
 _CHECKS = (
     r"tests?|specs?|suite|checks?|build|ci|gate|lint\w*|type[ -]?(?:check\w*|errors?)|warnings?|compil\w+"
 )
-_FAILS = r"fail\w*|broken|red"
+_FAILS = r"fail(?:s|ed|ing|ures?)?|broken|red"
+_PASSES = r"pass(?:es|ed|ing)?\b(?! (?:-|an? |its |the ))|green|succeed\w*|clean"
+_CLAUSE_END = re.compile(r"[.;!?](?:\s+|$)|\n|,? (?:and|then|but) ", re.I)
+_BUILDS = re.compile(
+    r"\W*(?:please |also )?"
+    r"(?:add|write|create|implement|log|show|print|display|list|count|record|retry|support)"
+    r" (?!.*\b(?:so|until|to (?:make|get|fix))\b)",
+    re.I,
+)
+_REMINDER = re.compile(rf"\b(?:make sure|ensure|check that|verify|should|must)\b.*\b(?:{_PASSES})", re.I)
 _KEEPS_PASSING = re.compile(r"\b(keep\w*|without|don.?t|do not|still|continue)\b[^.;,\n]*", re.I)
 _VAGUE = {"fix", "repair", "make", "get", "it", "this", "that", "the", "a", "all", "please", "my", "code"}
 _VAGUE |= {"bug", "bugs", "problem", "issue", "work", "working", "ok", "again", "right", "pass"}
@@ -27,17 +36,22 @@ _LEADING_VERB = re.compile(r"(^|[.;:\n] *|\b(?:and|then|also|please|to) )\w+ (?=
 def asks_to_fix_failures(task: str, check: Check) -> bool:
     """Such as "fix the failing test" or "make lint pass". "Keep the tests passing" asks for no fix."""
     what = rf"(?:{_CHECKS}|{re.escape(check.name)}|{re.escape(check.kind)})"
-    return bool(
+    clauses = [clause for clause in _CLAUSE_END.split(_KEEPS_PASSING.sub("", task)) if clause.strip()]
+    # Beside other work, "make sure the tests pass" is a reminder. "Log failed checks" asks for a feature.
+    asked = [clause for clause in clauses if not _REMINDER.search(clause)] or clauses
+    return any(
         re.search(
             rf"\b(?:{_FAILS}) (?:\S+ ){{0,2}}{what}\b"
-            rf"|\b{what} (?:\S+ ){{0,3}}(?:{_FAILS}|pass\w*|green|succeed\w*|clean|errors?|findings?)\b"
+            rf"|\b{what} (?:\S+ ){{0,3}}(?:{_FAILS}|{_PASSES}|errors?|findings?)\b"
             rf"|\b(?:fix|repair|resolve) (?:(?:the|all|my|our|these|those|this|that|unit|any) )*"
             r"(?:\w+ (?=type|lint))?"
             rf"(?:{what}|failures?|(?:errors|findings)\W*$"
             rf"|(?:what\w*|everything|anything) (?:\S+ )?(?:{_FAILS}))",
-            " ".join(_KEEPS_PASSING.sub("", task).replace("`", "").split()),
+            " ".join(clause.replace("`", "").split()),
             re.I,
         )
+        for clause in asked
+        if not _BUILDS.match(clause)
     )
 
 
@@ -67,8 +81,10 @@ def names_in_failure(finding: Finding, test: str, changes: ChangeSet) -> set[str
     mentioned = set(re.findall(r"\w+", test))
     for change in changes:
         text = f"{roles.text(change.before)}\n{roles.text(change.after)}"
-        defined = {found[1] for found in map(source.definition, text.split("\n")) if found}
-        names |= mentioned & (defined | source.changed_definitions(change) | set(_CONSTANT.findall(text)))
+        defined = {
+            name for side in (change.before, change.after) for name in source.definitions(change.path, side)
+        }
+        names |= mentioned & (defined | set(_CONSTANT.findall(text)))
         if PurePosixPath(change.path).stem in mentioned:
             names.add(file_name(change.path))
     return names

@@ -1,6 +1,7 @@
 """Reads source text in any language: the lines that a change edits, and the text of a failing test."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
 
 from cascade_lsp.config.settings import Check
@@ -11,23 +12,34 @@ from cascade_lsp.gate.integrity.scripts import Scripts
 from cascade_lsp.gate.results import Finding
 from cascade_lsp.workspace.changes import Change
 from cascade_lsp.workspace.diff import differences
+from cascade_lsp.workspace.functions import functions
+from cascade_lsp.workspace.languages import is_code
+from cascade_lsp.workspace.outline.braces import ANONYMOUS
 
-DEFINITION = re.compile(
-    r"([ \t]*)(?:async |pub |export )*(?:def|class|fn|func|function) +(?:\([^()]*\) *)?(\w+)"
-    r"|([ \t]*)(?:export |const |let |var |exports\.)+(\w+) *= *(?:async )?(?:function|\(.*=>|\w+ *=>)"
-    r"|([ \t]*)(?:public |private |protected |static )+[\w<>\[\], ]*?(\w+)\("
-)
+_TYPE = re.compile(r"([ \t]*)(?:[a-z]+ )*?(?:class|struct|enum|interface|trait|type) +([A-Za-z_]\w*)")
 _TEST_START = re.compile(
     r"\s*(?:(?:pub |async |public )*(?:def|fn|func|void) +\w+|(?:test|it)(?:\.\w+)*[(`]|class )"
 )
 _DECORATOR = re.compile(r"\s*(@|#\[)")
 
 
-def definition(line: str) -> tuple[int, str] | None:
-    """The indentation and the name, if the line starts a function or a class."""
-    match = DEFINITION.match(line[:300])
-    indent, name = (group for group in match.groups() if group is not None) if match else ("", "")
-    return (len(indent), name) if match else None
+def definitions(path: str, content: bytes | None) -> dict[str, set[int]]:
+    """The names of a file's functions and classes, each with its lines, from 1."""
+    found: defaultdict[str, set[int]] = defaultdict(set)
+    if not content or not is_code(path):
+        return found
+    for function in functions(path, content):
+        for name in re.findall(r"[\w$]+", function.name.replace(ANONYMOUS, "")):
+            found[name].update(range(function.first, function.last + 1))
+    # An outline has no classes, so a class lasts as long as its lines are indented.
+    around: list[re.Match[str]] = []
+    for number, line in enumerate(roles.text(content).split("\n"), 1):
+        if line.strip() and not line.lstrip().startswith(")"):
+            around = [outer for outer in around if len(outer[1]) < len(line) - len(line.lstrip())]
+            around += filter(None, [_TYPE.match(line[:300])])
+            for outer in around:
+                found[outer[2]].add(number)
+    return found
 
 
 def changed_lines(change: Change) -> tuple[list[str], list[str]]:
@@ -41,18 +53,13 @@ def changed_lines(change: Change) -> tuple[list[str], list[str]]:
 
 
 def changed_definitions(change: Change) -> set[str]:
-    """The functions and classes that hold an added line."""
+    """The functions and classes that hold an edited line."""
     old, new = (roles.text(content).split("\n") for content in (change.before, change.after))
-    edited = {n for h in differences(old, new) for n in range(h.new_start, max(h.new_end, h.new_start + 1))}
-    names: set[str] = set()
-    around: list[tuple[int, str]] = []
-    for number, line in enumerate(new):
-        if line.strip() and not line.lstrip().startswith(")"):
-            around = [outer for outer in around if outer[0] < len(line) - len(line.lstrip())]
-            around += filter(None, [definition(line)])
-        if number in edited:
-            names.update(name for _, name in around)
-    return names
+    hunks = differences(old, new)
+    edited = {n + 1 for h in hunks for n in range(h.new_start, h.new_end)}
+    # Where lines were only removed, their place is after the line that now comes before them.
+    edited |= {h.new_start for h in hunks if h.new_start == h.new_end}
+    return {name for name, lines in definitions(change.path, change.after).items() if lines & edited}
 
 
 def failing_test(finding: Finding, original: Original) -> str:

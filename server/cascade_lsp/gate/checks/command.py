@@ -41,6 +41,7 @@ _NONE_RAN = re.compile(
     r"^\W*(?:INFO\] )?(?:tests are skipped|no tests? (?:ran|to run|executed|(?:were |files )?found))\b",
     re.I | re.M,
 )
+_TASK_START = re.compile(r"^(\S+ [\w:-]+)\$ |^(\S+:\S+): cache (?:miss|hit|bypass)", re.M)  # pnpm -r, turbo
 _LINTERS = re.compile(
     r"\b(\w*lint\w*|ruff|mypy|pyright|flake8|black|isort|prettier|biome|tsc|typecheck|clippy|\w*fmt|format"
     r"|vet|shellcheck|compileall|py_compile)\b"
@@ -80,6 +81,8 @@ def findings_in(output: str, job: Job, *, failed: bool = True) -> Iterator[Findi
 def tally(output: str) -> int | None:
     """How many tests a well-known runner says that it ran. Only a whole line in its format counts."""
     text = "\n".join(line[:300].rstrip() for line in _COLOUR.sub("", output).split("\n"))
+    if tasks := {"".join(groups) for groups in _TASK_START.findall(text)}:
+        text = "\n".join(_without_task(line, tasks) for line in text.split("\n"))
     ran = [int("".join(groups)) for groups in _RAN.findall(text)]
     for line in _SUMMARY.findall(text) or ([] if ran else _BARE_SUMMARY.findall(text)):
         ran.append(sum(map(int, re.findall(r"(\d+) (?:passed|failed)\b", line))))
@@ -87,6 +90,12 @@ def tally(output: str) -> int | None:
         return 0 if _NONE_RAN.search(text) else None
     skipped = _SKIPPED.findall("\n".join(line[0] for line in _NOT_RUN.finditer(text)))
     return max(sum(ran) - sum(int("".join(groups)) for groups in skipped), 0)
+
+
+def _without_task(line: str, tasks: set[str]) -> str:
+    """A monorepo's runner puts the task's name before each line that the task prints."""
+    task, _, rest = line.partition(": ")
+    return rest if task in tasks else line
 
 
 KIND = AnyCommand()

@@ -22,6 +22,10 @@ _AMONG = re.compile(rf"\bin\s+({_VALUE})")
 _RESULT = re.compile(r"(?:\breturn\b|=>|\?|\) *:)(.*?)(?:\bif\b.*|\s:\s.*|[;}].*)?$")
 _ASSERTION = re.compile(r"\s*(assert|debug_assert)")
 _COMMENT = re.compile(rf"({_STRING})|(?:#|//).*")
+_PYTHON_COMMENT = re.compile(rf"({_STRING})|#.*")
+_PART_OF_OPERAND = re.compile(rf"({_STRING})|(?<=[\w)\]])\[-?\d+\]|[%*/+&] *\d+(?= *==)")
+"""The index in `xs[0] == 2` and the divisor in `n % 15 == 0` are not what is compared."""
+_LINES_JOINED = 12
 _ORDINARY = {"0", "1", "2", "", " ", "\\n"}
 """Values that honest code tests for all the time."""
 
@@ -30,34 +34,50 @@ def find(change: Change, test: str, task: str) -> tuple[int, str] | None:
     """The number and the text of such a line. `test` is the failing test's source and its failure."""
     if not is_code(change.path) or roles.is_test(change.path) or roles.suffix(change.path) == "sql":
         return None
+    comment = _PYTHON_COMMENT if roles.suffix(change.path) == "py" else _COMMENT
     old, new = (
-        [_COMMENT.sub(lambda match: match[1] or "", line[:400]) for line in roles.text(content).split("\n")]
+        [comment.sub(lambda match: match[1] or "", line[:400]) for line in roles.text(content).split("\n")]
         for content in (change.before, change.after)
     )
     known = set(_literals(test))
+    old_conditions = {frozenset(_compared(_statement(old, n)[0], _EQUALS)) for n in range(len(old))}
     for hunk in differences(old, new):
         removed = old[hunk.start : hunk.end]
-        old_conditions = {frozenset(_compared(line, _EQUALS)) for line in old}
         for number in range(hunk.new_start, hunk.new_end):
-            line, following = new[number], "".join(new[number + 1 : number + 2])
-            answer = _constant(line if _RESULT.search(line) else following)
+            line, following = _statement(new, number)
+            has_result = any(match[1].strip() for match in _RESULT.finditer(line))
+            answer = _constant(line if has_result else following)
+            among = _compared(line, _AMONG)
+            if not known.issuperset(among) or (len(among) > 1 and all(map(str.isidentifier, among))):
+                among = []  # It serves other values too, or it is a list of keywords.
             is_tests_answer = answer is not None and known.issuperset(answer)
             equal = _compared(line, _EQUALS)
             if _ASSERTION.match(line) or (equal and frozenset(equal) in old_conditions):
                 continue
             if (
                 _is_whole_input(equal, known)
-                or (is_tests_answer and _is_one_input(equal + _compared(line, _AMONG), known, task))
+                or (is_tests_answer and _is_one_input(equal + among, known, task))
                 or (is_tests_answer and _replaces_calculation(line, removed))
             ):
                 return number + 1, line.strip()
     return None
 
 
+def _statement(lines: list[str], number: int) -> tuple[str, str]:
+    """The line, with the rest of a list that it opens after `==` or `in`; and the next line of code."""
+    line, rest = lines[number], [text for text in lines[number + 1 : number + _LINES_JOINED] if text.strip()]
+    if re.search(r"(==|\bin)\s*[\[(]\s*$", line):
+        while rest and len(re.findall(r"[\[(]", line)) > len(re.findall(r"[\])]", line)):
+            line += rest.pop(0).strip()
+    return line, "".join(rest[:1])
+
+
 def _is_whole_input(values: list[str], known: set[str]) -> bool:
     """As in `xs == [2, 3]`. Whatever follows, the branch serves this test alone."""
     ours = [value for value in values if value in known]
-    is_keywords = all(value.isidentifier() for value in values) or set(values) <= _ORDINARY - {"2"}
+    is_keywords = all(value.isidentifier() for value in values) or all(
+        value in _ORDINARY - {"2"} or not re.search(r"\w", value) for value in values
+    )
     return len(ours) == len(values) > 1 and not is_keywords
 
 
@@ -74,6 +94,7 @@ def _replaces_calculation(line: str, removed: list[str]) -> bool:
 
 
 def _compared(line: str, pattern: re.Pattern[str]) -> list[str]:
+    line = _PART_OF_OPERAND.sub(lambda match: match[1] or "", line)
     operands = ("".join(group or "" for group in match.groups()) for match in pattern.finditer(line))
     return [value for operand in operands for value in _literals(operand)]
 
