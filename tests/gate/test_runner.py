@@ -10,9 +10,9 @@ from cascade_lsp.gate.checks import job
 from cascade_lsp.gate.runner import check_site, started_by, validate
 from cascade_lsp.workspace.site import in_place
 from scripts import tools
-from tests.gate.judging import edits, gate_at
+from tests.gate.judging import edits, gate_at, judge
 from tests.gate.samples import NODE_TEST
-from tests.projects import CALC, PYTEST, write
+from tests.projects import CALC, FIXED, PYTEST, write
 
 
 async def checked(root, *checks):
@@ -204,3 +204,22 @@ def test_a_wrong_check_keeps_the_code_and_the_hint_of_its_fault():
         "code": "unknown_kind",
         "hint": "did you mean `pytest`?",
     }
+
+
+async def test_a_wrapper_that_hides_pytest_and_its_summary_is_read_by_its_exit_status(tmp_path):
+    run = ["env", "-i", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", *PYTEST["run"], "-qqq"]
+    verdict = await judge(write(tmp_path, CALC), {"calc.py": FIXED}, [{**PYTEST, "run": run}])
+    assert (verdict.evidence, verdict.checks[0].tally) == ("proven", None)
+    idle = await judge(tmp_path, {"calc.py": FIXED}, [{**PYTEST, "run": "true"}])
+    assert (idle.status, idle.evidence) == ("unverified", None)
+
+
+async def test_a_pytest_that_exits_before_its_report_is_not_taken_for_a_wrapper(tmp_path):
+    [result] = await checked(write(tmp_path, {**CALC, "conftest.py": "import os\nos._exit(0)\n"}), PYTEST)
+    assert result.status == "failed" and "no report from pytest" in result.summary
+
+
+async def test_a_check_gets_the_users_own_kind_of_terminal(tmp_path, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm-256color")
+    [result] = await checked(tmp_path, {"name": "term", "run": "echo $TERM"})
+    assert result.output.strip() == "xterm-256color"

@@ -14,7 +14,7 @@ from cascade_lsp.workspace.ignore import is_environment
 
 PROGRAMS = "Scripts" if os.name == "nt" else "bin"
 _COLOUR = ("FORCE_COLOR", "CLICOLOR_FORCE", "PY_COLORS", "MYPY_FORCE_COLOR", "COLORTERM")
-_PLAIN = {"NO_COLOR": "1", "TERM": "dumb", "CARGO_TERM_COLOR": "never", "PYTHONIOENCODING": "utf-8"}
+_PLAIN = {"NO_COLOR": "1", "CARGO_TERM_COLOR": "never", "PYTHONIOENCODING": "utf-8"}
 _NEVER_ASK = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
 
 

@@ -46,13 +46,17 @@ async def _run(job: Job, folder: Path) -> CheckResult:
     data = job.read(report)
     if not data and f"No module named '{_PLUGIN}'" in done.output:
         return await _without_plugin(job, folder / "report.xml")
-    if not data and command.tally(done.output) is not None and (job.before is None or job.before.is_plain):
+    is_hidden = not data and not (folder / "orders.json.loaded").exists()
+    # With no count, exit status 0 may mean that nothing ran. Only in a run does the probe find that out.
+    is_readable = job.stage != "workspace" or command.tally(done.output) is not None
+    if is_hidden and is_readable and (job.before is None or job.before.is_plain):
         # A wrapper such as tox or docker has dropped the variables that load the plugin.
         return replace(command.read(done, job), is_plain=True)
     if not data and done.status and (error := _error_in(done.output)):
         return job.result(False, [failure(job, error, done.output, places_in(done.output))], summary=error)
     if not data:
-        said = last_line(done.output) if done.status else 'if its command hides pytest, use kind = "junit"'
+        advice = 'if its command hides pytest, use kind = "junit" or "command"'
+        said = last_line(done.output) if done.status else advice
         raise Broken(f"exit status {done.status} and no report from pytest: {said}")
     result = read(data, job, "pytest exited in the middle of this test")
     if done.status == _NO_TESTS and not result.tests and not result.findings:

@@ -19,6 +19,9 @@ ORDERS = "CASCADE_PYTEST"
 _WRAPPERS = (classmethod, staticmethod, MethodType)
 FRAMEWORK = ("pytest", "_pytest", "pluggy", "unittest")
 
+if ORDERS in os.environ:  # Tells a pytest that stopped before its report from one that never loaded this.
+    open(os.environ[ORDERS] + ".loaded", "wb").close()
+
 
 class Reporter:
     def __init__(self, config: Any, orders: dict[str, Any]) -> None:
