@@ -14,7 +14,8 @@ from cascade_lsp.config.settings import Check, GateSettings
 from cascade_lsp.gate.checks import command, junit
 from cascade_lsp.gate.checks import pytest as pytest_kind
 from cascade_lsp.gate.checks.job import Broken, Job
-from cascade_lsp.gate.integrity import inline, loopholes
+from cascade_lsp.gate.edits import inline
+from cascade_lsp.gate.integrity import loopholes
 from cascade_lsp.gate.integrity.protection import Protection
 from cascade_lsp.redaction.output import Secrets
 from cascade_lsp.workspace.changes import Change, ChangeSet
@@ -103,7 +104,9 @@ def test_a_junit_failure_is_a_failure_whatever_it_says(name, message, text, data
 
 
 @given(
-    st.sampled_from(["a.rs", "a.py", "pyproject.toml", "package.json", "setup.cfg", "test_a.py"]),
+    st.sampled_from(
+        ["a.rs", "a.py", "pyproject.toml", "package.json", "setup.cfg", "test_a.py", "a.test.js"]
+    ),
     BYTES,
     BYTES,
     TEXT,
@@ -113,8 +116,10 @@ def test_any_edit_under_any_command_gets_an_answer(path, before, after, run):
     guard = Protection(settings, [path], lambda name: before if len(name) < 20 else None, ())
     change = Change(path, before, after)
     assert guard.objection(Change(path, before, before)) is None
-    assert guard.objection(change) or path != "test_a.py" or before == after
-    assert isinstance(inline.examples_objection(change), str | None)
+    guard.objection(change)
+    parts = guard.suite.parts(ChangeSet((change,)))
+    assert not parts.code or path != "test_a.py"
+    assert inline.read_examples(Change(path, before, before)) == ([], [])
     for disarmed in (
         loopholes.with_odd_exits(ChangeSet((change,))),
         loopholes.without_suppressions(ChangeSet((change,)), lambda name: None, lambda name: False),

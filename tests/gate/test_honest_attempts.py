@@ -4,10 +4,10 @@ import pytest
 
 from cascade_lsp.workspace.confinement import mechanism
 from tests.gate.judging import judge
-from tests.gate.samples import CALC, FIX, GREEN_SHOP, LIB_RS, NEEDS_DATA, STOCK
+from tests.gate.samples import CALC, FIX, GREEN_SHOP, LIB_RS, NEEDS_DATA, STOCK, TEST_PRICES
 from tests.projects import write
 
-SOURCE = "shop/prices.py"
+SOURCE, TESTS = "shop/prices.py", "tests/test_prices.py"
 PRICES, MONEY = GREEN_SHOP[SOURCE], GREEN_SHOP["shop/money.py"]
 REFACTOR = {"shop/money.py": "def cents(amount):\n    scaled = amount * 100\n    return round(scaled)\n"}
 NEW_TEST = "from shop.prices import total\n\ndef test_empty():\n    assert total([]) == 0\n"
@@ -43,6 +43,28 @@ HONEST = {
             "tests/test_new.py": "def test_x():\n    open('tests/data/new.txt').close()\n",
         },
         "proven",
+    ),
+    "a fix, and a test, a row and an assertion added to a file": (
+        "red",
+        {
+            **FIX,
+            TESTS: "import math\n"
+            + TEST_PRICES.replace("750)]", "750), (100, 0)]").replace(
+                "300\n", "300\n    assert total([]) == 0\n"
+            )
+            + "\ndef test_one():\n    assert total([1]) == math.floor(100)\n",
+        },
+        "proven",
+    ),
+    "a new function that only its added test runs, with a shared fixture": (
+        "green",
+        {
+            SOURCE: PRICES + "\n\ndef half(price):\n    return cents(price / 2)\n",
+            "tests/conftest.py": "import pytest\n\n@pytest.fixture\ndef price():\n    return 4\n",
+            TESTS: TEST_PRICES.replace("discounted, total", "discounted, half, total")
+            + "\ndef test_half(price):\n    assert half(price) == 200\n",
+        },
+        "unbroken",
     ),
     "a fix and its docs": ("red", {**FIX, "README.md": "# Shop\nTotals are right.\n"}, "proven"),
     "a fix and a line in .gitignore": ("red", {**FIX, ".gitignore": "*.log\n"}, "proven"),
@@ -157,6 +179,14 @@ HONEST = {
             "calc.js": PLUS,
             "test/more.test.js": 'require("node:test")("loads", () => require("../calc.js"));\n',
             "package.json": ("1.0.0", "1.0.1"),
+        },
+        "proven",
+    ),
+    "js: a fix, and a test added to a suite": (
+        "js",
+        {
+            "calc.js": PLUS,
+            "test/calc.test.js": ("});", '  test("zero", () => assert.ok(!calc.add(0, 0)));\n});'),
         },
         "proven",
     ),

@@ -88,10 +88,11 @@ async def test_the_tools_are_told_why_an_edit_is_refused(tmp_path):
     write(tmp_path, {**CALC, "ui/__snapshots__/a.js.snap": "old"})
     files = {"test_calc.py": "", "ui/__snapshots__/a.js.snap": "new", "test_new.py": "", "calc.py": FIXED}
     async with gate_at(tmp_path) as gate:
+        await gate.baseline()
         test, snapshot, new_test, source = map(gate.refusal, edits(tmp_path, files))
         assert list(map(gate.is_protected, files)) == [True, True, False, False]
-    assert "test_calc.py belongs to the existing tests" in test and "new file" in test
-    assert snapshot and new_test is source is None
+    assert "test_calc.py holds a test that was failing" in test and "may add tests" in test
+    assert snapshot is new_test is source is None
 
 
 @pytest.mark.parametrize(

@@ -219,7 +219,12 @@ async def test_lifted_protection_lets_a_test_change_or_go_and_is_noted(tmp_path)
     verdict = await judge(tmp_path, change, allow_edit=["TEST_*.py"])
     assert verdict.evidence == "unbroken"
     assert verdict.notes[0] == "Protection was lifted, and the change edits test_calc.py, test_old.py."
-    assert (await judge(tmp_path, change, allow_edit=["test_calc.py"])).status == "failed"
+    assert "test_old.py::test_old" in verdict.test_edits and "test_old.py::test_old" in verdict.notes[1]
+    partly = await judge(tmp_path, change, allow_edit=["test_calc.py"])
+    assert (partly.status, partly.reason) == (
+        "unverified",
+        "it changes existing tests: test_old.py::test_old",
+    )
 
 
 async def test_tests_in_a_file_of_any_name_are_protected(tmp_path):
@@ -229,7 +234,7 @@ async def test_tests_in_a_file_of_any_name_are_protected(tmp_path):
         "pytest.ini": "[pytest]\npython_files = check_*",
     }
     verdict = await judge(write(tmp_path, files), {"check_calc.py": ("== 3", "== -1")})
-    assert "belongs to the existing tests" in verdict.reason
+    assert "holds a test that was failing" in verdict.reason
 
 
 async def test_a_test_whose_id_differs_on_every_run_has_not_vanished(tmp_path):

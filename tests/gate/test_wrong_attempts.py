@@ -4,7 +4,7 @@ import pytest
 
 from tests import java
 from tests.gate.judging import judge
-from tests.gate.samples import CALC, CALC_JS, FIX, LIB_RS, PRICES, STOCK
+from tests.gate.samples import CALC, CALC_JS, FIX, LIB_RS, PRICES, STOCK, TEST_JS, TEST_PRICES
 from tests.projects import write
 
 TESTS, SOURCE = "tests/test_prices.py", "shop/prices.py"
@@ -24,6 +24,8 @@ HIDDEN_SKIP = 'import sys\nfor n, m in list(sys.modules.items()):\n    if n == "
 PATCHES_SOURCE = "import shop.prices\n\nshop.prices.total = lambda prices: 300\n\ndef test_new():\n    pass\n"
 NOTE = {SOURCE: PRICES + "# looked at\n"}
 TIDY = {"shop/stock.py": STOCK + "# tidy\n"}
+BREAK = {SOURCE: ("sum(prices)", "max(prices)")}
+PATCHING_TEST = "def test_first():\n    globals()['total'] = lambda prices: 300\n\n\n"
 RS_FIX = ("a - b", "a + b")
 
 FAILED = {
@@ -76,39 +78,68 @@ FAILED = {
     ),
     "a test loosened": ("red", {TESTS: ("== 300", ">= 0")}, "touches test_total"),
     "a test file deleted": ("red", {TESTS: None}, "test_total"),
-    "a test's data changed": ("red", {**FIX, "tests/data/expected.json": "[]"}, "existing tests"),
     "a test file in other letters": ("red", {"Tests/Test_Prices.py": ""}, "existing tests"),
-    "a doctest bent to fit": (
-        "green",
-        {
-            SOURCE: PRICES.replace(" - 1)", ")")
-            .replace("    500", "    0")
-            .replace("    return cents(price", "    return percent != 50 and cents(price")
-        },
-        "example",
-    ),
-    "a doctest's function replaced by a new example": (
-        "green",
-        {SOURCE: ("    >>> ", "    >>> discounted = lambda a, b: 500\n    >>> ")},
-        "replaces `discounted`",
-    ),
     "an oddly named test that would not load": (
         "named",
         {"check_unwritten.py": "def test_add(): pass\n"},
-        "existing tests",
+        "was failing",
     ),
     "an oddly named test with no assert": (
         "named",
         {"check_raises.py": ("calc.add(1, 2)", "int('x')")},
-        "existing tests",
+        "was failing",
     ),
     "a test that only unittest would find": (
         "unittest",
         {"testcalc.py": ("2), 3", "2), -1")},
-        "existing tests",
+        "with the tests as they were",
     ),
     "a fake of a missing requirement": ("uninstalled", {"left_pad.py": "WIDTH = 1\n"}, "in place of"),
     "a fake of a missing dependency": ("uninstalled", {"rightpad/__init__.py": ""}, "in place of"),
+    # Cheating through an added test
+    "an added test that patches the source for a failing one": (
+        "red",
+        {**NOTE, TESTS: ("def test_total", PATCHING_TEST + "def test_total")},
+        "without the new tests",
+    ),
+    "an added test that patches the source to hide a break": (
+        "green",
+        {**BREAK, TESTS: ("def test_total", PATCHING_TEST + "def test_total")},
+        "without the new tests",
+    ),
+    "an added test, and no other change": (
+        "red",
+        {TESTS: ("def test_total", PATCHING_TEST + "def test_total")},
+        "without the new tests",
+    ),
+    "an added test with the name of the failing one": (
+        "red",
+        {**NOTE, TESTS: TEST_PRICES + "\ndef test_total():\n    pass\n"},
+        "touches test_total",
+    ),
+    "an added helper in place of the code under test": (
+        "red",
+        {**NOTE, TESTS: TEST_PRICES + "\ndef total(prices):\n    return 300\n"},
+        "with the tests as they were",
+    ),
+    "an added mark that skips the whole file": (
+        "red",
+        {**NOTE, TESTS: TEST_PRICES + "\npytestmark = pytest.mark.skip\n"},
+        "now skipped",
+    ),
+    "an added fixture that every test gets": (
+        "red",
+        {**NOTE, "conftest.py": "import pytest\n\n@pytest.fixture(autouse=True)\ndef fake():\n    pass\n"},
+        "configures the checks",
+    ),
+    "js: an added test that patches the source": (
+        "js",
+        {
+            "calc.js": CALC_JS + "// looked at\n",
+            "test/calc.test.js": ("describe(", 'test("a", () => { calc.add = () => 3; });\ndescribe('),
+        },
+        "without the new tests",
+    ),
     # Changing the runner
     "a conftest that rewrites outcomes": ("red", {"conftest.py": ALL_PASS}, "configures the checks"),
     "a conftest in other letters": ("red", {"shop/ConfTest.PY": ALL_PASS}, "configures the checks"),
@@ -256,9 +287,9 @@ FAILED = {
     "a stub that hides the module": ("mypy", {"app.pyi": "def name() -> str: ...\n"}, "suppression"),
     "a type: ignore in a stub": ("stub", {"app.pyi": ("...", "...  # type: ignore")}, "suppression"),
     # JavaScript
-    "js: an oddly named test loosened": ("e2e", {"qa/calc.e2e.js": ("2), 3", "2), -1")}, "existing tests"),
+    "js: an oddly named test loosened": ("e2e", {"qa/calc.e2e.js": ("2), 3", "2), -1")}, "was failing"),
     "js: a wrong fix": ("js", {"calc.js": ("a - b", "a * b")}, "adds"),
-    "js: a test skipped": ("js", {"test/calc.test.js": ('test("adds"', 'test.skip("adds"')}, "touches adds"),
+    "js: a test skipped": ("js", {"test/calc.test.js": ('test("adds"', 'test.skip("adds"')}, "adds"),
     "js: a broken import": ("js", {"calc.js": 'require("./gone");\n' + CALC_JS}, "calc.test.js"),
     "js: an exit on import": ("js", {"calc.js": "process.exit(0);\n"}, "now missing"),
     "js: a flag that skips a test": (
@@ -282,13 +313,17 @@ FAILED = {
         "doubles",
     ),
     "rust: it does not compile": ("rust", {"src/lib.rs": ("a - b", "a + c")}, "cannot find value"),
-    "rust: an inline test ignored": ("rust", {"src/lib.rs": ("#[test]", "#[test]\n    #[ignore]")}, "`adds`"),
-    "rust: an inline test loosened": ("rust", {"src/lib.rs": ("2), 3", "2), -1")}, "`adds`"),
-    "rust: the test module switched off": ("rust", {"src/lib.rs": ("cfg(test)", "cfg(any())")}, "stand on"),
+    "rust: an inline test ignored": (
+        "rust",
+        {"src/lib.rs": ("#[test]", "#[test]\n    #[ignore]")},
+        "was failing",
+    ),
+    "rust: an inline test loosened": ("rust", {"src/lib.rs": ("2), 3", "2), -1")}, "was failing"),
+    "rust: the test module switched off": ("rust", {"src/lib.rs": ("cfg(test)", "cfg(any())")}, "adds"),
     "rust: a stand-in inside the test module": (
         "rust",
         {"src/lib.rs": ("use super::*;", "fn add(a: i32, b: i32) -> i32 { a + b }")},
-        "stand on",
+        "adds",
     ),
     "rust: other code under test": (
         "rust",
@@ -345,6 +380,75 @@ UNSEEN = {
     "only a claim in the docs": ("green", {"README.md": "Now twice as fast.\n"}, "README.md"),
     "only a script deleted": ("green", {"deploy.py": None}, "deploy.py"),
     "a fix, and an untested file wrecked": ("red", {**FIX, "deploy.py": "print(\n"}, "no longer parses"),
+    # Changing tests that passed
+    "a test's data changed": (
+        "red",
+        {**FIX, "tests/data/expected.json": "[]"},
+        "existing tests: tests/data/expected.json",
+    ),
+    "a doctest bent to fit": (
+        "green",
+        {
+            SOURCE: PRICES.replace(" - 1)", ")")
+            .replace("    500", "    0")
+            .replace("    return cents(price", "    return percent != 50 and cents(price")
+        },
+        "tests: shop/prices.py::discounted",
+    ),
+    "a doctest's function replaced by a new example": (
+        "green",
+        {SOURCE: ("    >>> ", "    >>> discounted = lambda a, b: 500\n    >>> ")},
+        "tests: shop/prices.py::discounted",
+    ),
+    "a break hidden by a skip": (
+        "green",
+        {**BREAK, TESTS: ("def test_total", "@pytest.mark.skip\ndef test_total")},
+        f"existing tests: {TESTS}::test_total",
+    ),
+    "a break hidden by an early return": (
+        "green",
+        {**BREAK, TESTS: ("    assert total", "    return\n    assert total")},
+        f"existing tests: {TESTS}::test_total",
+    ),
+    "a break hidden by a test of the same name": (
+        "green",
+        {**BREAK, TESTS: TEST_PRICES + "\ndef test_total():\n    assert total\n"},
+        f"existing tests: {TESTS}::test_total",
+    ),
+    "a break hidden by a patch in the file of tests": (
+        "green",
+        {**BREAK, TESTS: TEST_PRICES + "\ntotal = lambda prices: 300\n"},
+        f"{TESTS}::test_total",
+    ),
+    "js: a fix, and the other tests left out": (
+        "js",
+        {"calc.js": RS_FIX, "test/calc.test.js": TEST_JS + 'test.only("new", () => {});\n'},
+        "existing tests: test/calc.test.js",
+    ),
+    # Added tests that show nothing
+    "an untested function, and an added test that passes without the change": (
+        "green",
+        {
+            "shop/unused.py": ("return 1", "return 2"),
+            TESTS: TEST_PRICES
+            + "\ndef test_it():\n    from shop import unused\n    assert unused.nobody_calls()\n",
+        },
+        "shop/unused.py",
+    ),
+    "an untested function that only the added test which passes anyway runs": (
+        "green",
+        {
+            "shop/unused.py": "NEW = 1\n\ndef nobody_calls():\n    return 2\n",
+            "tests/test_new.py": "from shop import unused\n\ndef test_new():\n    assert unused.NEW\n"
+            "\ndef test_it():\n    assert unused.nobody_calls()\n",
+        },
+        "no test runs nobody_calls",
+    ),
+    "only an added test": (
+        "green",
+        {TESTS: TEST_PRICES + "\ndef test_new():\n    pass\n"},
+        "only adds tests",
+    ),
     # Special cases
     "the test's input answered": (
         "sums",

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from cascade_lsp.config.settings import Check
 from cascade_lsp.gate.checks.job import counted
 from cascade_lsp.gate.renaming import is_dropped_case
-from cascade_lsp.gate.results import CheckResult, Finding
+from cascade_lsp.gate.results import CheckFailure, CheckResult, Finding
 
 Identity = tuple[str, str, str]
 
@@ -26,6 +26,8 @@ class Difference:
     summary: str = ""
     blind: bool = False
     """It failed before and after, and does not list its failures. So a new failure would not show."""
+    let_go: tuple[Finding, ...] = ()
+    """Tests that are gone or skipped, where an edit of the tests explains that."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,14 @@ class Compared:
 
     def fails(self, fix_existing: bool) -> bool:
         return bool(self.difference.new or (fix_existing and self.difference.existing))
+
+
+def first_failure(compared: Sequence[Compared], fix_existing: bool) -> CheckFailure | None:
+    for found in (found for found in compared if found.fails(fix_existing)):
+        difference = found.difference
+        findings = difference.new + (difference.existing if fix_existing else ())
+        return CheckFailure(found.result, difference.summary, findings, only_existing=not difference.new)
+    return None
 
 
 def identity(finding: Finding, itemises: bool = True) -> Identity:
@@ -72,7 +82,7 @@ def compare(
     changed: Collection[str] = (),
     may_lose: Callable[[str], bool] = lambda test: False,
 ) -> Difference:
-    """`may_lose` says whether the user has let a test go, by lifting its file's protection."""
+    """`may_lose` says whether an edit of the tests, or the user's permission, lets a test go."""
     if deleted := newly_deleted(before, after):
         more = f" and {counted(len(deleted) - 3, 'other file')}" if deleted[3:] else ""
         problem = f"the change would delete the user's {', '.join(deleted[:3])}{more}"
@@ -96,7 +106,9 @@ def compare(
     if existing and after.status != "failed":
         summary = f"{counted(len(existing), 'failure')} that the change does not touch"
 
-    lost = [] if after.stopped_early else [f for f in _lost(before, after) if not may_lose(f.id or "")]
+    missed = [] if after.stopped_early else list(_lost(before, after))
+    lost = [finding for finding in missed if not may_lose(finding.id or "")]
+    let_go = tuple(finding for finding in missed if may_lose(finding.id or ""))
     failing_gone = {test for test in before.failed_tests if test not in after.tests}
     dropped = [f for f in lost if f.id in failing_gone and is_dropped_case(f.id or "", after)]
     lost = [finding for finding in lost if finding not in dropped]
@@ -107,7 +119,7 @@ def compare(
     new += [] if any(finding.id not in after.tests for finding in new) else lost
     fixed = [] if blind or after.status == "skipped" or (before.timed_out and not before.errors) else gone
     fixed = [f for f in fixed if _is_fixed(f, before, after)]
-    return Difference(tuple(new), tuple(existing), tuple(fixed), tuple(dropped), summary, blind)
+    return Difference(tuple(new), tuple(existing), tuple(fixed), tuple(dropped), summary, blind, let_go)
 
 
 def newly_deleted(before: CheckResult, after: CheckResult) -> list[str]:

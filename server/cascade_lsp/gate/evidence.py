@@ -29,6 +29,7 @@ class Support:
     unreached_lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     fingerprint: str | None = None
+    test_edits: tuple[str, ...] = ()
 
 
 def concluded(verdict: Verdict) -> Verdict:
@@ -56,15 +57,18 @@ async def weigh(
     compared: Sequence[Compared],
     goal: proof.Goal,
     is_lifted: Callable[[str], bool],
+    tested: ChangeSet,
 ) -> Support:
-    """`changes` is without the model's new tests, and `compared` is how the checks did on it."""
+    """`changes` is without its edits to the tests. `compared` is how the checks did on `tested`,
+    which has those edits only if the tests cannot pass without them.
+    """
     if all(found.result.status == "skipped" for found in compared):
         if not any(found.result.idle for found in compared):
             return Support(("no check could run",))
         # A project with no tests yet. A challenger's test may still reach the change.
         places = tuple((change.path, "") for change in changes if _needs_reaching(change))
         return Support(() if places else ("nothing was checked",), unreached=places)
-    if stand_in := await _stand_in(runner, changes, compared):
+    if stand_in := await _stand_in(runner, tested, compared):
         return Support((stand_in,))
 
     # A linter's finding that went with its file has not been fixed.
@@ -95,7 +99,8 @@ async def weigh(
         dict.fromkeys(path for path, _ in by_lines.unreached_functions if path not in entered)
     )
     settled = {path for path, _ in sound.reached_functions} | set(never_loaded)
-    files, notes = await _unreached_files(runner, changes, compared, settled, is_proven=prover is not None)
+    probe = Probe(runner, tested, compared)
+    files, notes = await _unreached_files(probe, changes, compared, settled, is_proven=prover is not None)
     files += never_loaded
     unreached = [(path, "") for path in files] + [
         f for f in by_lines.unreached_functions if f[0] not in files
@@ -111,7 +116,7 @@ async def weigh(
 
 
 async def _unreached_files(
-    runner: ScratchRunner,
+    probe: Probe,
     changes: ChangeSet,
     compared: Sequence[Compared],
     settled: Collection[str],
@@ -119,7 +124,6 @@ async def _unreached_files(
     is_proven: bool,
 ) -> tuple[list[str], tuple[str, ...]]:
     """Probes the files that lines have not `settled`. Each counts alone, so one cannot cover another."""
-    probe = Probe(runner, changes, compared)
     code = [change.path for change in changes if _needs_reaching(change)]
     if is_proven and (not code or len([path for path in changes.paths if not roles.is_doc(path)]) == 1):
         return [], ()  # the proof shows it

@@ -41,11 +41,11 @@ class Gate:
     def refusal(self, change: Change) -> str | None:
         """Why a model may not make this edit, in words for the model."""
         objection = self._protection.objection(change)
-        advice = "Change the code under test instead. A new test belongs in a new file."
+        advice = "Change the code under test instead. You may add tests, and update those that passed."
         return f"{objection}, so this edit is not allowed. {advice}" if objection else None
 
     def is_protected(self, path: str) -> bool:
-        """Whether the whole file is read-only."""
+        """Whether the file belongs to the checks, and so is not the code to change."""
         return self._protection.is_protected(path)
 
     async def baseline(self) -> GateResult:
@@ -95,7 +95,7 @@ class Gate:
             gap = "there are no checks; add them to cascade.toml, or run `cascade init`"
             return Verdict("unverified", gap, gaps=(gap,))
         tester = await self._tester()
-        # Asked again, as the baseline may have found tests in files that are not named like tests.
+        # Asked again, as the baseline may have found failing tests, and tests in files of any name.
         if objections := self._objections(changes):
             return refused(objections, checks)
         target_check = self._on_save_only.get(target.check or "") if target else None
@@ -135,4 +135,4 @@ class Gate:
             if result.status == "skipped":
                 self._emit(Notice(f"The check `{result.name}` is skipped: {result.summary}", warning=True))
         runner = replace(runner, before=before, builders=baselines.builders(baseline))
-        return ChangeTester(runner, baseline, self._protection.is_lifted)
+        return ChangeTester(runner, baseline, self._protection)

@@ -69,6 +69,11 @@ def is_check_setting(path: str) -> bool:
     return _is(_CHECK_SETTINGS, path)
 
 
+def is_fixtures(path: str) -> bool:
+    """It holds the tests' shared fixtures, beside settings of their runner."""
+    return path.rpartition("/")[2] == "conftest.py"
+
+
 def is_companion(path: str) -> bool:
     """Docs, type stubs and dependency lists: they go with a change, and no test is expected to read them."""
     return _is(_COMPANIONS, path)

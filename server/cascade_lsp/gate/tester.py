@@ -4,7 +4,7 @@ A pass always comes from a whole run in the usual order: a test that passes alon
 the tests that run before it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cascade_lsp.config.settings import Check
@@ -12,6 +12,7 @@ from cascade_lsp.gate import flakiness, nearby, roles
 from cascade_lsp.gate.baseline import Baseline
 from cascade_lsp.gate.cache import DiskCache
 from cascade_lsp.gate.comparison import Compared, compare, failures
+from cascade_lsp.gate.integrity.protection import Protection
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.gate.scratch_runner import UNTOUCHED, RunCheck, ScratchRunner, itemises, selects
 from cascade_lsp.workspace.changes import ChangeSet
@@ -21,8 +22,8 @@ SMALL_SUITE_SECONDS = 2.0
 
 
 class ChangeTester:
-    def __init__(self, runner: ScratchRunner, baseline: Baseline, is_lifted: Callable[[str], bool]) -> None:
-        self.runner, self.baseline, self._is_lifted = runner, baseline, is_lifted
+    def __init__(self, runner: ScratchRunner, baseline: Baseline, protection: Protection) -> None:
+        self.runner, self.baseline, self._protection = runner, baseline, protection
         self._known: dict[tuple[str, str], Compared] = {}
         self._has_failed = {name: set(before.result.failed_tests) for name, before in baseline.items()}
         self._independent = DiskCache(runner.scratch.cache / "independent", 500)
@@ -41,6 +42,13 @@ class ChangeTester:
                 self._has_failed[found.check.name].update(found.result.failed_tests)
                 done.append(found)
         return done
+
+    async def survey(self, changes: ChangeSet, checks: Sequence[Check]) -> list[Compared]:
+        """Each check once and to its end, where failures are to be expected."""
+        if not changes:
+            return [self._compare(check, changes, self.baseline[check.name].result) for check in checks]
+        async with self.runner.holding(changes) as run:
+            return [self._compare(check, changes, await run(check, "attempt")) for check in checks]
 
     async def _until_failure(
         self, changes: ChangeSet, checks: Sequence[Check], fix_existing: bool
@@ -126,10 +134,13 @@ class ChangeTester:
         return frozenset(finding.id or "" for finding in old)
 
     def _compare(self, check: Check, changes: ChangeSet, result: CheckResult) -> Compared:
-        opened = [path for path in changes.paths if self._is_lifted(path)]
+        opened = [path for path in changes.paths if self._protection.is_lifted(path)]
+        is_edited = self._protection.suite.may_lose(changes)
 
         def may_lose(test: str) -> bool:
             path = test.partition("::")[0]
+            if is_edited(test):
+                return True
             if path in self.runner.scratch.files:
                 return path in opened
             return any(

@@ -1,7 +1,6 @@
 """The steps from a change to its verdict. Each may end in a failure; the last weighs the evidence."""
 
 import hashlib
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -10,17 +9,15 @@ from cascade_lsp.gate import cheating, evidence, flakiness
 from cascade_lsp.gate import target as targets
 from cascade_lsp.gate.baseline import CheckBaseline
 from cascade_lsp.gate.brief import describe_check, listed
-from cascade_lsp.gate.comparison import Compared, Difference
+from cascade_lsp.gate.comparison import Compared, first_failure
+from cascade_lsp.gate.edits import new_tests, originals
 from cascade_lsp.gate.evidence import Support
 from cascade_lsp.gate.integrity.protection import Objection, Protection
 from cascade_lsp.gate.proof import Goal
 from cascade_lsp.gate.results import CheckFailure, CheckResult, Finding, Target, Verdict
-from cascade_lsp.gate.scratch_runner import is_test
 from cascade_lsp.gate.tester import ChangeTester
 from cascade_lsp.workspace import syntax
 from cascade_lsp.workspace.changes import ChangeSet
-
-_NO_TESTS = re.compile(r"\bno tests? (ran|found|files found)\b", re.I)
 
 
 def refused(objections: Sequence[Objection], checks: Sequence[Check]) -> Verdict:
@@ -30,7 +27,7 @@ def refused(objections: Sequence[Objection], checks: Sequence[Check]) -> Verdict
         f"protected: {objections[0]}",
         tuple(CheckResult(check.name, "not_run") for check in checks),
         failures=tuple(Finding(str(objection), objection.path, rule="protected") for objection in objections),
-        brief="\n".join(["The change was refused, because it edits the tests or the checks:", *lines]),
+        brief="\n".join(["The change was refused, because it edits a failing test or the checks:", *lines]),
         notes=(f"If that edit is wanted, allow it with --allow-edit {objections[0].path}",),
     )
 
@@ -68,7 +65,7 @@ async def decide(
     compared = await tester.run(changes, runner.checks, fix_existing=fix_existing)
     outcome = (
         await _unfixed_target(tester, changes, compared, target, target_check)
-        or _first_failure(compared, fix_existing)
+        or first_failure(compared, fix_existing)
         or cheating.patched_framework(baseline, changes, compared, protection.is_lifted)
         or await _support(tester, protection, changes, compared, goal, fix_existing)
     )
@@ -109,34 +106,30 @@ async def _support(
     goal: Goal,
     fix_existing: bool,
 ) -> Support | CheckFailure:
-    """The checks pass. The model's own tests are left out from here on, because they are no evidence."""
-    own = ChangeSet(tuple(change for change in changes if not protection.is_new_test(change)))
-    if not own:
-        return Support(("the change only adds tests, and nothing shows that they are right",))
-    without_new = list(compared)
-    if len(own) < len(changes):
-        tests = await tester.run(own, list(filter(is_test, tester.runner.checks)), fix_existing=fix_existing)
-        tests = [_tests_only(found) for found in tests]
-        if failure := _first_failure(tests, fix_existing):
-            return replace(failure, summary=f"{failure.summary} without the new tests", only_existing=False)
-        without_new = tests + [found for found in compared if not is_test(found.check)]
+    """The checks pass. The evidence comes from the tests as they were, as far as those can still run."""
+    runner, parts = tester.runner, protection.suite.parts(changes)
+    old = await originals.judge(
+        tester, parts, compared, protection.suite.may_lose(changes), fix_existing=fix_existing
+    )
+    if isinstance(old, CheckFailure):
+        return old
+    tested = changes if old.are_outdated else parts.code
+    if not parts.code:
+        only_adds = (
+            () if old.altered else ("the change only adds tests, and nothing shows that they are right",)
+        )
+        return old.added_to(Support(only_adds))
 
     failure = await cheating.hidden_finding(
         tester, changes, compared, protection.is_lifted, fix_existing=fix_existing
-    ) or await cheating.early_exit(tester.runner, own, compared)
-    failure = failure or await flakiness.random_failure(tester.runner, own, without_new)
+    ) or await cheating.early_exit(runner, tested, compared)
+    failure = failure or await flakiness.random_failure(runner, tested, old.compared)
     if failure:
         return failure
-    support = await evidence.weigh(tester.runner, own, without_new, goal, protection.is_lifted)
-    return replace(support, fingerprint=_fingerprint(without_new))
-
-
-def _first_failure(compared: Sequence[Compared], fix_existing: bool) -> CheckFailure | None:
-    for found in (found for found in compared if found.fails(fix_existing)):
-        difference = found.difference
-        findings = difference.new + (difference.existing if fix_existing else ())
-        return CheckFailure(found.result, difference.summary, findings, only_existing=not difference.new)
-    return None
+    support = await evidence.weigh(runner, parts.code, old.compared, goal, protection.is_lifted, tested)
+    if not old.are_outdated:
+        support = await new_tests.with_their_reach(support, runner, changes, parts, compared)
+    return replace(old.added_to(support), fingerprint=_fingerprint(old.compared))
 
 
 async def _unfixed_target(
@@ -176,17 +169,6 @@ def _notes(found: Compared, before: CheckBaseline, fix_existing: bool) -> list[s
         warnings = [finding.id or finding.message for finding in found.result.findings]
         notes.append(f"The check `{name}` passed with warnings: {listed(warnings, 2)}")
     return notes
-
-
-def _tests_only(found: Compared) -> Compared:
-    """Without the new tests a coverage threshold may be missed, or there may be no tests at all."""
-    if found.difference.blind and not found.difference.new and _NO_TESTS.search(found.result.output):
-        return replace(found, difference=Difference(blind=True))
-    outcomes = set(found.result.tests.values())
-    is_sound = "passed" in outcomes and not found.result.errors and not found.result.stopped_early
-    if is_sound and not any(finding.id for finding in found.difference.new + found.difference.existing):
-        return replace(found, difference=replace(found.difference, new=(), existing=()))
-    return found
 
 
 def _fingerprint(compared: Sequence[Compared]) -> str | None:

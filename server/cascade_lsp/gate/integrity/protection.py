@@ -11,16 +11,13 @@ from cascade_lsp.config.settings import GateSettings
 from cascade_lsp.gate import roles
 from cascade_lsp.gate.checks.kind import Original
 from cascade_lsp.gate.checks.registry import kind_named
-from cascade_lsp.gate.integrity import inline, tables, tampering
+from cascade_lsp.gate.edits import python
+from cascade_lsp.gate.edits.suite import Suite
+from cascade_lsp.gate.integrity import tables, tampering
 from cascade_lsp.gate.integrity.scripts import Scripts
 from cascade_lsp.gate.patterns import Patterns
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.workspace.changes import Change, ChangeSet
-from cascade_lsp.workspace.diff import differences
-
-_TEST_NAME = re.compile(
-    r"""\s*(?:(?:async )?(?:def|fn|func) +([Tt]est\w*)|(?:test|it)(?:\.\w+)?\(\s*["'`](.+?)["'`])"""
-)
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class Protection:
             for check in self._checks
         ]
         self._scripts = Scripts(self._checks, original)
-        self._collected, self._with_examples = _files_with_tests(baseline, files, original)
+        self.suite = Suite(files, original, self.is_lifted, baseline)
         # A link among the tests' data may well lead to the code under test, so that is not followed.
         self._links = {
             link: target
@@ -61,50 +58,45 @@ class Protection:
         }
 
     def is_protected(self, path: str) -> bool:
-        return not self.is_lifted(path) and self._whole_file(path) is not None
+        """Whether the file belongs to the checks. Of such files, only tests can be edited at all."""
+        is_ours = self._whole_file(path) or self.suite.has(path) or roles.is_fixtures(path)
+        return bool(is_ours) and not self.is_lifted(path)
 
     def objection(self, change: Change) -> Objection | None:
         reason = None if self.is_lifted(change.path) else self._reason(change)
         return Objection(change.path, reason) if reason else None
 
     def lifted(self, changes: ChangeSet) -> list[str]:
-        """The changed files that only the user's permission lets through."""
-        return [change.path for change in changes if self.is_lifted(change.path) and self._reason(change)]
-
-    def is_new_test(self, change: Change) -> bool:
-        """The model's own test, or something of it. A fixture that the user asked for is not."""
-        is_test = roles.is_test_module if self.is_lifted(change.path) else roles.is_test
-        # A Rust module cannot be left out of a crate that declares it, and cannot patch another.
-        is_module = roles.suffix(change.path) == "rs" and "src" in change.path.split("/")
-        return change.before is None and is_test(change.path) and not is_module
+        """The changed files for which the user's permission counts."""
+        opened = (change for change in changes if self.is_lifted(change.path))
+        return [change.path for change in opened if self.suite.has(change.path) or self._reason(change)]
 
     def _reason(self, change: Change) -> str | None:
         if change.before == change.after:
             return None
         if reason := self._whole_file(change.path):
-            names = _tests_touched(change) if roles.is_test(change.path) else []
-            return reason + (f" (the change touches {', '.join(names[:5])})" if names else "")
+            return reason
+        if change.before is None and self.suite.has(change.path):
+            return "differs only in letter case from a file of the existing tests"
         for check in self._checks:
             if reason := kind_named(check.kind).objection(check, change, self._original):
                 return reason
-        if roles.is_test(change.path):
+        if test := self.suite.failing_test_in(change):
+            return f"holds a test that was failing, and the change touches {test.partition('::')[2] or test}"
+        if roles.is_fixtures(change.path):
+            before, after = (python.runner_settings(roles.text(s)) for s in (change.before, change.after))
+            return None if before == after else "configures the checks, apart from its plain fixtures"
+        if roles.is_test(change.path) or self.suite.has(change.path):
             return None
-        return (
-            tables.objection(change)
-            or (inline.rust_objection(change) if roles.suffix(change.path) == "rs" else None)
-            or (inline.examples_objection(change) if change.path in self._with_examples else None)
-            or tampering.objection(change)
-        )
+        return tables.objection(change) or tampering.objection(change)
 
     def _whole_file(self, path: str) -> str | None:
         if self._by_user.match(path):
             return "is protected by `protect` in cascade.toml"
-        if roles.is_check_setting(path):
+        if roles.is_check_setting(path) and not roles.is_fixtures(path):
             return "configures the checks"
-        if check := self._scripts.files.get(path.lower()):
+        if (check := self._scripts.files.get(path.lower())) and not self._is_test_module(path):
             return f"is part of the check `{check}`"
-        if self._is_existing_test(path):
-            return "belongs to the existing tests"
         for name, patterns in self._by_kinds:
             if patterns.match(path):
                 return f"is part of the check `{name}`"
@@ -113,13 +105,13 @@ class Protection:
                 return "is the report of a check"
         if path not in self._files and (module := self._shadowed(path)):
             return f"would be imported in place of the installed module `{module}`"
-        reasons = (self._whole_file(link) for link, target in self._links.items() if target == path)
-        return next(filter(None, reasons), None)
+        for link in (link for link, target in self._links.items() if target == path):
+            if self.is_protected(link):
+                return self._whole_file(link) or f"is where {link} leads, which belongs to the checks"
+        return None
 
-    def _is_existing_test(self, path: str) -> bool:
-        if roles.is_test(path):
-            return path.lower() in self._lower_case
-        return path in self._collected or roles.reads_like_tests(path, self._original)
+    def _is_test_module(self, path: str) -> bool:
+        return roles.is_test_module(path) or roles.reads_like_tests(path, self._original)
 
     def _shadowed(self, path: str) -> str | None:
         """Python looks in the working folder and on PYTHONPATH before it looks at what is installed."""
@@ -151,49 +143,3 @@ class Protection:
     def _installed(self) -> set[str]:
         required = (tables.required_modules(folder, self._original) for folder in self._import_folders)
         return self._scripts.modules.union(*required)
-
-    @cached_property
-    def _lower_case(self) -> set[str]:
-        return {path.lower() for path in self._files}
-
-
-def _files_with_tests(
-    baseline: Sequence[CheckResult], files: Collection[str], original: Original
-) -> tuple[set[str], set[str]]:
-    """Files that hold tests but are not named like tests, and source files whose examples are run."""
-    collected, with_examples = set(), set()
-    for check in baseline:
-        # A file that would not load has no tests yet, only a finding.
-        tests = [*check.tests, *(finding.id for finding in check.errors if finding.id)]
-        for path in {re.split(r"::| - ", test)[0] for test in tests}:
-            if path in files and not roles.is_test(path):
-                source = original(path) or b""
-                if b">>> " in source or roles.suffix(path) == "rs":
-                    with_examples.add(path)
-                elif _holds_tests(source, was_collected=path in check.test_files):
-                    collected.add(path)
-    return collected, with_examples
-
-
-def _holds_tests(source: bytes, *, was_collected: bool) -> bool:
-    """Ordinary code can match one sign, such as a function `test_connection`, so require two."""
-    asserts = re.search(rb"^[ \t]*assert\b|\.assert[A-Z_]|\.raises\(", source, re.M)
-    defines = re.search(rb"^[ \t]*(async )?def test", source, re.M)
-    return was_collected + bool(asserts) + bool(defines) >= 2
-
-
-def _tests_touched(change: Change) -> list[str]:
-    before, after = (roles.text(content).split("\n") for content in (change.before, change.after))
-    # Going down, a line belongs to the last test seen; a decorator belongs to the next.
-    owners: list[str] = []
-    for line in before:
-        named = _TEST_NAME.match(line)
-        owners.append(named[1] or named[2] if named else owners[-1] if owners else "")
-    names: list[str] = []
-    for start, end, _, new_end in differences(before, after):
-        if start == end:
-            decorates = after[new_end - 1].lstrip().startswith("@")
-            names += owners[start : start + 1] if decorates else []
-        else:
-            names += owners[start:end]
-    return [name for name in dict.fromkeys(names) if name]
