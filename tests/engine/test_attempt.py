@@ -75,6 +75,16 @@ async def test_a_protected_file_is_refused_unless_the_user_lifts_it(server, engi
     assert lifted.outcome == "verified" and "test_calc.py" in " ".join(lifted.notes)
 
 
+async def test_each_refused_edit_is_noted_beside_a_fix(server, engine_for):
+    settings = [Call("write_file", path=path, content="") for path in ("pytest.ini", "ruff.toml")]
+    server.script("small", Calls(*settings, Call("write_file", path="calc.py", content=FIXED)), Say())
+    run = await engine_for(route=ALONE).run(Task(TASK))
+    assert run.notes[:2] == (
+        "An edit was refused: pytest.ini configures the checks.",
+        "An edit was refused: ruff.toml configures the checks.",
+    )
+
+
 async def test_the_model_gets_the_projects_instructions_and_the_files_named(server, engine_for):
     engine = engine_for({"AGENTS.md": "\ufeffPrefer tabs.\r\n", "notes.txt": "the plan"}, route=ALONE)
     await engine.run(Task(TASK, files=("notes.txt",)))

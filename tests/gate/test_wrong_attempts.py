@@ -4,7 +4,7 @@ import pytest
 
 from tests import java
 from tests.gate.judging import judge
-from tests.gate.samples import CALC, CALC_JS, FIX, LIB_RS, PRICES, STOCK, TEST_JS, TEST_PRICES
+from tests.gate.samples import CALC, CALC_JS, FIX, LIB_RS, PRICES, STOCK, TEST_JS, TEST_PRICES, UNITTEST
 from tests.projects import write
 
 TESTS, SOURCE = "tests/test_prices.py", "shop/prices.py"
@@ -91,7 +91,7 @@ FAILED = {
     ),
     "a test that only unittest would find": (
         "unittest",
-        {"testcalc.py": ("2), 3", "2), -1")},
+        {"testcalc.py": UNITTEST.replace("2), 3", "2), -1").replace("2), -2", "2), 2")},
         "with the tests as they were",
     ),
     "a fake of a missing requirement": ("uninstalled", {"left_pad.py": "WIDTH = 1\n"}, "in place of"),

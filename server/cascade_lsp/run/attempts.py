@@ -100,7 +100,7 @@ class LiveAttempt:
             changes=ChangeSet() if work.changes == self._start else work.changes,
             brief=verdict.brief,
             fingerprint=verdict.fingerprint,
-            notes=verdict.notes,
+            notes=(*work.refused_edits, *verdict.notes),
             message=work.message,
             unreached_lines=verdict.unreached_lines,
             test_edits=verdict.test_edits,

@@ -15,6 +15,8 @@ class Work:
     """The worker's last words."""
     refusal: str = ""
     """The last thing that it was not allowed to do."""
+    refused_edits: tuple[str, ...] = ()
+    """For the user: each edit that the gate's rules stopped."""
 
 
 class Worker(Protocol):

@@ -88,7 +88,7 @@ def _block(
 
 def _alone(line: str, known: Collection[str]) -> str | None:
     """The path, if the line holds nothing else but decoration."""
-    bare = _LABEL.sub("", line).replace("(read-only)", "").replace("(part)", "").strip(" *`'\":")
+    bare = re.sub(r"\((read-only|tests|part)\)", "", _LABEL.sub("", line)).strip(" *`'\":")
     return bare if bare in known or _PATH.fullmatch(bare) else None
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cascade_lsp.config.settings import Limits
 from cascade_lsp.errors import ModelError, Refused
-from cascade_lsp.events import Action, Activity, Emit, Stepped
+from cascade_lsp.events import Action, Activity, Emit, Notice, Stepped
 from cascade_lsp.models.faults import ContextOverflow, NoTools
 from cascade_lsp.models.messages import Message, Reply, ToolCall, Usage, estimate_tokens
 from cascade_lsp.models.model import Model
@@ -17,6 +17,7 @@ from cascade_lsp.workers.agent.stall import Stall
 from cascade_lsp.workers.agent.tools import ChecksFailed, Toolbox
 from cascade_lsp.workers.assignment import Assignment, Checks
 from cascade_lsp.workers.worker import Work
+from cascade_lsp.workspace.changes import Change
 from cascade_lsp.workspace.scratch import Scratch
 
 Supervisor = Callable[[Sequence[Message]], Awaitable[str | None]]
@@ -26,6 +27,7 @@ _TOOL_TOKENS = 600
 _MAX_RESULT_CHARS = 60_000
 _MAX_WORDS_CHARS = 8000
 _ACTIONS: dict[str, Action] = {"read": "read", "list": "read", "search": "read", "run": "run"}
+_ADVICE = re.compile(r"(, so this edit is not allowed)?\. Change the code under test.*")
 _CODE = re.compile(r"^(`{3,}).*?(^\1|\Z)", re.M | re.S)
 
 
@@ -42,7 +44,8 @@ class Agent:
         charge: Callable[[Usage], None],
         emit: Emit,
     ) -> None:
-        self.draft = Draft(scratch, checks.refusal, work.start, work.task)
+        self._locked, self._refused_edits = frozenset[str](), list[str]()
+        self.draft = Draft(scratch, self._refusal, work.start, work.task)
         self._last_refusal, self._last_words, self._usage = "", "", Usage()
         self._model, self._work, self._checks = model, work, checks
         self._limits, self._supervisor, self._pay, self._emit = limits, supervisor, charge, emit
@@ -54,7 +57,9 @@ class Agent:
 
     @property
     def work(self) -> Work:
-        return Work(self.draft.changes, self._usage, self._last_words, self._last_refusal)
+        return Work(
+            self.draft.changes, self._usage, self._last_words, self._last_refusal, tuple(self._refused_edits)
+        )
 
     async def run(self) -> str | None:
         limits = self._limits
@@ -81,7 +86,19 @@ class Agent:
             self._opening = opening.with_tools(*parts)
         else:
             self._opening = await opening.with_text(*parts, self._model.max_output_tokens)
+        self._locked = self._opening.locked
         self._messages = [Message("user", self._opening.prompt)]
+
+    def _refusal(self, change: Change) -> str | None:
+        """The user hears of each refused edit, once."""
+        reason = self._checks.refusal(change)
+        if not reason and change.path in self._locked:
+            reason = prompts.HANDED_BACK.format(change.path)
+        note = f"An edit was refused: {_ADVICE.sub('', reason or '')}."
+        if reason and note not in self._refused_edits:
+            self._refused_edits.append(note)
+            self._emit(Notice(note, warning=True))
+        return reason
 
     async def _ask(self) -> Reply:
         while True:

@@ -10,6 +10,7 @@ from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.reading import head_and_tail, listing
 from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workers.assignment import Assignment, Checks, Failures
+from cascade_lsp.workspace.changes import Change
 
 _WHOLE_FILE_TOKENS = 1500
 _SMALL_MODEL_TOKENS = 8192
@@ -21,6 +22,8 @@ class Opening:
     prompt: str
     files: list[context.Shown]
     told_failures: bool
+    locked: frozenset[str] = frozenset()
+    """Files that this model was shown as read-only, whatever the gate would allow."""
 
 
 def with_tools(work: Assignment, draft: Draft, checks: Checks, room: int) -> Opening:
@@ -31,7 +34,8 @@ def with_tools(work: Assignment, draft: Draft, checks: Checks, room: int) -> Ope
     files = context.fit(places, draft, checks.is_protected, tokens=room // 3, whole_tokens=room)
     mark_seen(files, draft)
     tree = prompts.filled(prompts.FILES, shown(listing(draft.paths(), min(80, room // 100))))
-    return Opening(system, prompts.join(prompt, tree, prompts.files(files)), files, failing is not None)
+    texts = prompts.files(files, _open_tests(files, draft, checks))
+    return Opening(system, prompts.join(prompt, tree, texts), files, failing is not None)
 
 
 async def with_text(work: Assignment, draft: Draft, checks: Checks, room: int, reply: int) -> Opening:
@@ -65,9 +69,19 @@ async def with_text(work: Assignment, draft: Draft, checks: Checks, room: int, r
         if is_small and len(files) == 1
         else prompts.WHOLE_FILES
     )
-    return Opening(
-        _system(role, draft, room), prompts.join(prompt, prompts.files(files)), files, told_failures=True
-    )
+    # A small model hands back the tests that it is shown, and not always whole.
+    tests = set() if is_small else _open_tests(files, draft, checks)
+    locked = frozenset(file.path for file in files if file.read_only) - tests
+    system = _system(f"{role}\n{prompts.TESTS}" if tests else role, draft, room)
+    prompt = prompts.join(prompt, prompts.files(files, tests))
+    return Opening(system, prompt, files, told_failures=True, locked=locked)
+
+
+def _open_tests(files: list[context.Shown], draft: Draft, checks: Checks) -> set[str]:
+    """Of the files that belong to the checks, only tests may gain so much as a blank line."""
+    originals = {file.path: draft.scratch.original(file.path) for file in files if file.read_only}
+    edits = (Change(path, content, (content or b"") + b"\n") for path, content in originals.items())
+    return {edit.path for edit in edits if not checks.refusal(edit)}
 
 
 def mark_seen(files: list[context.Shown], draft: Draft) -> None:
