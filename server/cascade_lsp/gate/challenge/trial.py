@@ -58,11 +58,11 @@ async def try_test(
         return Trial(test, "inconclusive", "no check ran its test", report)
     before = await _run(runner, check, UNTOUCHED, test, runner.before[check.name])
 
+    report = _report(before, after)
     if failures := _refuting(before, after, task):
         failed = replace(after.result, status="failed", findings=failures)
         reason = f"the challenger's test fails: {failures[0].message}"
-        return Trial(test, "refuted", reason, _report(before, after, failures), failed)
-    report = _report(before, after, after.errors)
+        return Trial(test, "refuted", reason, report, failed)
     passing = [name for name, outcome in after.tests.items() if outcome == "passed"]
     if after.errors or not passing:
         advice = "This is a fault of the test itself. Import a name that the change adds inside the test."
@@ -104,9 +104,11 @@ async def _run(
         return _Side(result, {test.path: "passed"} if has_run else {}, ())
     if without.status == "failed" and not any(finding.path == test.path for finding in errors):
         return _Side(result, {}, ())
-    first = errors[0] if errors else Finding(result.summary, test.path, detail=result.output[-1200:])
+    errors = errors or (Finding(result.summary, test.path, detail=result.output[-1200:]),)
     loaded = has_run and not _DID_NOT_LOAD.search(result.output)
-    return _Side(result, {test.path: "failed"} if loaded else {}, (replace(first, id=test.path),))
+    return _Side(
+        result, {test.path: "failed"} if loaded else {}, tuple(replace(f, id=test.path) for f in errors)
+    )
 
 
 def _with(changes: ChangeSet, test: ChallengeTest) -> ChangeSet:
@@ -168,13 +170,13 @@ async def _reached_files(
     return [(path, "") for path in reached]
 
 
-def _report(before: _Side, after: _Side, failures: Sequence[Finding]) -> str:
+def _report(before: _Side, after: _Side) -> str:
     names = list(dict.fromkeys([*after.tests, *before.tests])) or ["the file"]
     lines = [
         f"- {name.partition('::')[2] or name}: "
         f"{before.said(name)} before the change, {after.said(name)} after it"
         for name in sorted(names, key=lambda name: after.said(name) == "passed")[:_MAX_LISTED]
     ]
-    if failures:
-        lines.append(describe_check(after.result, "after the change", failures))
+    if after.errors:
+        lines.append(describe_check(after.result, "after the change", after.errors))
     return "\n".join(lines)
