@@ -28,9 +28,8 @@ MENDED = Calls(
     Call("write_file", path="new/er/file.md", content="new\n" * 3000),
     Call("delete_file", path="old/only.md"),
 )
-ANOTHER = Calls(
-    Call("read_file", path="a.txt"), Call("write_file", path="a.txt", content="mended another way\n")
-)
+# It keeps every line of a.txt, whether or not MENDED has been applied.
+ANOTHER = Call("write_file", path="a.txt", content="mended another way\nbroken\nmended\n2\n3\nunstaged\n")
 
 
 def parts_project(root, isolation="copy", before_check=""):
@@ -40,7 +39,8 @@ def parts_project(root, isolation="copy", before_check=""):
         "name": "parts",
         "run": before_check + "read line < a.txt; case $line in mended*) ;; *) exit 1;; esac",
     }
-    config = {"route": PAIR, "workspace": {"isolation": isolation}, "gate": {"checks": [check]}}
+    gate = {"checks": [check], "require": "unbroken"}
+    config = {"route": PAIR, "workspace": {"isolation": isolation}, "gate": gate}
     files = dict.fromkeys(PARTS, "broken\n2\n3\n") | {"old/only.md": "old\n", ".gitignore": "*.log\n"}
     commit(write(root, {**files, "cascade.toml": config}))
     write(root, {"a.txt": "broken\n2\n3\nunstaged\n", "notes.md": "untracked\n", "work.log": "ignored\n"})

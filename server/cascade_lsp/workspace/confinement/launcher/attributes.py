@@ -16,16 +16,22 @@ _FROM_A_FOLDER = (*_FLAGS_AT, "fchmodat", "futimesat")
 
 def decide(call: str, process: int, memory: int, arguments: list[int], writable: list[str]) -> int:
     """0 to let the call go on, or else an errno. `memory` is the process's, open for reading."""
-    file = _file(call, process, memory, arguments)
-    # Of /dev, only what is inside a writable folder can be the command's own.
-    is_own = (file in writable and not file.startswith("/dev/")) or file.startswith(
-        tuple(f"{folder}/" for folder in writable)
-    )
-    # What has no path is a pipe or the like, or is missing, which the kernel will say.
-    return 0 if is_own or not os.path.lexists(file) else errno.EPERM
+    try:
+        opened = _open(call, process, memory, arguments)
+    except OSError as error:  # Such as a missing file. The call would fail in the same way.
+        return error.errno or errno.EPERM
+    try:
+        file = os.readlink(f"/proc/self/fd/{opened}")
+    finally:
+        os.close(opened)
+    is_inside = file.startswith(tuple(f"{folder}/" for folder in writable))
+    is_own_folder = file in writable and not file.startswith("/dev/")
+    has_no_path = not file.startswith("/") or file.startswith("/memfd:")
+    return 0 if is_inside or is_own_folder or has_no_path else errno.EPERM
 
 
-def _file(call: str, process: int, memory: int, arguments: list[int]) -> str:
+def _open(call: str, process: int, memory: int, arguments: list[int]) -> int:
+    """The file that the call is about, found as the kernel will find it."""
     if call in _BY_DESCRIPTOR:
         descriptor, text = arguments[0], 0
     else:
@@ -33,13 +39,9 @@ def _file(call: str, process: int, memory: int, arguments: list[int]) -> str:
     descriptor = (descriptor + 2**31) % 2**32 - 2**31  # A C int, in a wider register.
     start = f"/proc/{process}/" + ("cwd" if descriptor == _CURRENT_FOLDER else f"fd/{descriptor}")
     name = os.fsdecode(os.pread(memory, _LONGEST_PATH, text).partition(b"\0")[0]) if text else ""
-    if not name:
-        return os.path.join("/proc", os.readlink(start))
     for own, theirs in (("/proc/self/", ""), ("/proc/thread-self/", ""), ("/dev/fd/", "fd/")):
         if name.startswith(own):
             name = f"/proc/{process}/{theirs}{name.removeprefix(own)}"
-    folder, last = os.path.split(os.path.join(start, name))
     on_the_link = call in _ON_THE_LINK or (call in _FLAGS_AT and arguments[_FLAGS_AT[call]] & _NO_FOLLOW)
-    if on_the_link and last not in ("", ".", ".."):
-        return os.path.join(os.path.realpath(folder), last)
-    return os.path.realpath(os.path.join(folder, last))
+    path = os.path.join(start, name) if name else start
+    return os.open(path, os.O_PATH | (os.O_NOFOLLOW if name and on_the_link else 0))
