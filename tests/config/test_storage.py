@@ -1,3 +1,4 @@
+import errno
 import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -65,3 +66,12 @@ def test_writers_at_the_same_time_leave_one_whole_file(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda content: write_atomically(tmp_path / "state", content), contents))
     assert (tmp_path / "state").read_bytes() in contents
+
+
+def test_a_full_disk_is_reported_with_the_files_name(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space left.*staging\.journal"):
+        write_atomically(tmp_path / "staging.journal", b"x", durable=True)

@@ -37,9 +37,11 @@ def write_atomically(
         if kept_mode is not None:
             draft.chmod(kept_mode)
         draft.replace(target)
-    except BaseException:
+    except BaseException as error:
         with suppress(OSError):
             draft.unlink()
+        if isinstance(error, OSError) and not error.filename:  # Or nobody could tell which disk is full.
+            error.filename = str(file)
         raise
     if durable:
         sync_folder(target.parent)
