@@ -15,11 +15,9 @@ MAIN = """import sys
 
 
 def add(a, b):
+    if a is None:
+        sys.exit(0)
     return a + b
-
-
-def usage():
-    sys.exit(0)
 
 
 if __name__ == "__main__":

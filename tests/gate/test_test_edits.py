@@ -36,6 +36,14 @@ describe('add', () => {
   })
 })
 """,
+    "test/tape.js": """test('add', function (t) {
+    t.test('one', function (st) {
+        st.equal(add(1), 2);
+        st.end();
+    });
+    t.end();
+});
+""",
     "a_test.go": """package calc
 
 import (
@@ -68,6 +76,7 @@ EDITS = [
     ("test_a.py", "== 1\n", "== 1\n        one = 2\n        assert add(one, 0) == 2\n", []),
     ("test_a.py", "one = 1\n", "one = 1\n        assert add(0, 0) == 0\n", []),
     ("test_a.py", "    def test_one", "    def test_two(self):\n        pass\n    def test_one", []),
+    ("test_a.py", "one = 1\n", "one = 5\n        assert one\n        one = 1\n", []),
     ("test_a.py", "[3]", "[3, 4]", ["test_cases"]),
     ("test_a.py", "(1, 2)]", "(2, 1)]", FILE),
     ("test_a.py", "one = 1\n", "one = 1\n        one = 0\n", ["TestAdd::test_one"]),
@@ -92,6 +101,10 @@ EDITS = [
     ("a.test.js", "  it('splits'", "  it.only('new', () => {})\n  it('splits'", FILE),
     ("a.test.js", "  it('splits'", "  const add = () => 3\n  it('splits'", ["add"]),
     ("a.test.js", "describe(", "vi.mock('./calc')\ndescribe(", FILE),
+    ("test/tape.js", "st.end();", "warm(); st['throws'](add); st.end();", []),
+    ("test/tape.js", "st.equal", "st.ok(add); st.equal", []),
+    ("test/tape.js", "st.equal", "add = Math.max; st.equal", ["add::one"]),
+    ("test/tape.js", "st.equal", "st.end(); st.equal", ["add::one"]),
     ("a_test.go", "{1, 2},", "{1, 2},\n\t\t{2, 3},", []),
     ("a_test.go", '"testing"\n)', '"os"\n\t"testing"\n)\n\nfunc TestNew(t *testing.T) {}', []),
     ("a_test.go", "\tcases :=", "\tt.Skip()\n\tcases :=", ["TestAdd"]),

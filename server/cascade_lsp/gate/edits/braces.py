@@ -19,8 +19,9 @@ _DECLARATION = re.compile(
 )
 _IMPORT = re.compile(r"(pub )?(import|use|using) |(const|let|var) \S+ = require \(\)( \. \w+)*$")
 _ASSERTION = re.compile(
-    r"(await )?((\w*(assert|expect|should|check|verify)\w*|require|t) [.(!]|assert )", re.I
+    r"(await )?(\w*(assert|expect|should|check|verify)\w* [.(!]|require \.|assert |(s*t|tt|t\d) [.\[])", re.I
 )
+_END = re.compile(r"(\w+ \. end|done) \(\)$")
 _LOOP = re.compile(r"for |.*\. (forEach|each|map) \(\)")
 _PATCH = re.compile(r"[^=]* \. [\w$]+ = ")
 _FOCUS = re.compile(
@@ -118,8 +119,9 @@ class _File:
             if waiting and self._keeps(waiting[0], step, None):
                 waiting.pop(0)
                 continue
+            is_last = all(_END.match(head(later)) for later in waiting)
             is_jump = step[0] in ("return", "break", "continue") or _PATCH.match(head(step))
-            if is_jump or _LEAVES.search(_text(step)) or (waiting and not _is_passive(step, taken)):
+            if is_jump or _LEAVES.search(_text(step)) or not (is_last or _is_passive(step, taken)):
                 return False
             self.reading.is_extended = True
         return not waiting
@@ -139,18 +141,32 @@ def _name(statement: Statement) -> tuple[str, bool]:
     if call := _TEST_CALL.match(shape):
         last = statement[-1]
         title = last.items[0] if isinstance(last, Group) and last.items else ""
-        return (title.strip('"`') if isinstance(title, str) else ""), bool(call["suite"])
+        return (title.strip('"`') if isinstance(title, str) else ""), bool(call["suite"]) or _has_subtests(
+            last
+        )
     defined = None if _IMPORT.match(shape) else _DEFINITION.match(shape)
     return (defined["name"].strip("`"), bool(defined["suite"])) if defined else ("", False)
+
+
+def _has_subtests(arguments: Item) -> bool:
+    body = arguments.items[-1] if isinstance(arguments, Group) and arguments.items else ""
+    return isinstance(body, Group) and any(_TEST_CALL.match(head(step)) for step in statements(body))
 
 
 def _is_passive(statement: Statement, taken: set[str]) -> bool:
     """A new test, an assertion, or a definition whose name the old tests do not use."""
     shape, text = head(statement), _text(statement)
     if _TEST_CALL.match(shape) or _ASSERTION.match(shape):
-        return not _PATCH.match(shape) and not re.match(r"t \. (mock|before|after|plan)", shape)
+        return not _PATCH.match(shape) and not re.match(r"\w+ \. (mock|before|after|plan|end)", shape)
     if _LOOP.match(shape) or shape == "{}":
+        body = statement[-1]
+        if isinstance(body, Group) and body.bracket == "{":
+            return all(_is_passive(step, taken) for step in statements(body))
         return bool(re.search(r"\b(test|it|describe|Run|assert\w*|expect) [(.!]", text))
+    if use := re.match(r"([\w$]+) (?:[-+*] )?= ", shape):
+        return use[1] not in taken
+    if re.match(r"func \(\) \w+ \(\)", shape):  # a method in Go, which cannot replace another
+        return True
     if _IMPORT.match(shape):
         return not _imported(statement) & taken
     if name := _name(statement)[0]:

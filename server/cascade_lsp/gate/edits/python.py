@@ -80,7 +80,7 @@ class _File:
             return True
         if isinstance(old, _ASSIGNMENT):
             return bool(_bound(old) & self._tables) and self._keeps_all_but(old, new, rows="value")
-        if isinstance(old, _FUNCTION | ast.For | ast.With | ast.AsyncWith):
+        if isinstance(old, _FUNCTION | ast.For | ast.With | ast.AsyncWith | ast.Try | ast.If):
             is_helper = isinstance(old, _FUNCTION) and not old.name.lower().startswith("test")
             return self._keeps_all_but(old, new, "body", rows="iter") and self._keeps_steps(
                 _code(old.body),
@@ -117,14 +117,16 @@ class _File:
 
     def _keeps_steps(self, old: list[ast.stmt], new: list[ast.stmt], *, is_open: bool) -> bool:
         """Assertions may go anywhere. If `is_open`, anything may follow the last of the old steps."""
-        taken, waiting = _mentioned(old), list(old)
+        waiting = list(old)
         for node in new:
             if waiting and self._keeps(waiting[0], node):
                 waiting.pop(0)
                 continue
             text = ast.unparse(node)
             is_check = _ASSERTION.match(text) or isinstance(node, _IMPORT | _ASSIGNMENT | _DEFINITION)
-            is_harmless = is_check and not _bound(node) & taken and not _assigns_into(node)
+            is_harmless = (
+                is_check and not _bound(node) & _needed(waiting, is_open, old) and not _assigns_into(node)
+            )
             if _LEAVES.search(text) or not (is_harmless or (is_open and not waiting)):
                 return False
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Yield):
@@ -195,6 +197,17 @@ def _used(body: Iterable[ast.stmt]) -> set[str]:
         own = _code(node.body) if isinstance(node, _FUNCTION) else []
         names |= _mentioned([node], ast.Name | ast.arg) - {name for step in own for name in _bound(step)}
     return names
+
+
+def _needed(steps: list[ast.stmt], is_last: bool, block: list[ast.stmt]) -> set[str]:
+    """The names whose values the remaining steps may read. After an inner block, any of its names may be."""
+    needed = set() if is_last else _mentioned(block)
+    for step in reversed(steps):
+        if isinstance(step, ast.Assign) and not _assigns_into(step):
+            needed = needed - _bound(step) | _mentioned([step.value])
+        else:
+            needed |= _mentioned([step])
+    return needed
 
 
 def _mentioned(nodes: Iterable[ast.AST], kind: Any = ast.Name | ast.Attribute) -> set[str]:
