@@ -266,3 +266,13 @@ async def test_a_secret_in_the_changed_function_is_not_shown_to_the_challenger(s
         Task(TASK)
     )
     assert "db.internal" in server.calls("large")[0].text and "s3cr3t" not in server.calls("large")[0].text
+
+
+async def test_a_follow_up_is_not_verified_by_what_the_change_before_it_did(server, engine):
+    swap = Call("edit_file", path="calc.py", old="min(x, high)", new="min(high, x)")
+    server.script("small", *RIGHT, swap, Say())
+    server.script("large", submit(*AIMED), Say("I have no better one."))
+    made = engine(FAILING)
+    assert (await made.run(Task("fix the failing test"))).evidence == "proven"
+    run = await made.run(Task("also accept None for `high`", follows="latest"))
+    assert (run.outcome, results(run)) == ("unverified", [("primary", "unverified", "inconclusive")])

@@ -13,7 +13,7 @@ from cascade_lsp.record.entries import Wrote
 from cascade_lsp.record.runs import Task
 from cascade_lsp.run import delivery
 from tests.moves import FIX, TASK, edit
-from tests.projects import BROKEN, CALC, FIXED, tree, write
+from tests.projects import BROKEN, CALC, FIXED, PYTEST, tree, write
 from tests.scripted.turns import Call, Say, Status
 from tests.workspace.steps import commit, git
 
@@ -24,7 +24,7 @@ TAIL = "\n\ndef double(x):\n    return x * 2\n"
 async def engine(server, engine_for):
     """With a verified run that is not yet applied."""
     server.script("small", *FIX)
-    engine = engine_for({"calc.py": BROKEN + TAIL})
+    engine = engine_for({"calc.py": BROKEN + TAIL}, gate={"checks": [PYTEST], "require": "unbroken"})
     assert (await engine.run(Task(TASK))).outcome == "verified"
     return engine
 

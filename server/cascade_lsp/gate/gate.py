@@ -15,7 +15,7 @@ from cascade_lsp.gate.challenge.trial import try_test
 from cascade_lsp.gate.integrity.protection import Objection, Protection
 from cascade_lsp.gate.proof import Goal
 from cascade_lsp.gate.results import ChallengeTest, CheckResult, GateResult, Target, TestPlace, Trial, Verdict
-from cascade_lsp.gate.scratch_runner import ScratchRunner
+from cascade_lsp.gate.scratch_runner import UNTOUCHED, ScratchRunner
 from cascade_lsp.gate.tester import ChangeTester
 from cascade_lsp.gate.verdict import broken_syntax, decide, refused
 from cascade_lsp.workspace.changes import Change, ChangeSet
@@ -74,8 +74,15 @@ class Gate:
         """None if no check could run a new test for this change."""
         return await asyncio.to_thread(place.find, (await self._tester()).runner, changes)
 
-    async def try_test(self, changes: ChangeSet, verdict: Verdict, test: ChallengeTest, task: str) -> Trial:
-        return await try_test((await self._tester()).runner, changes, verdict, test, task)
+    async def try_test(
+        self,
+        changes: ChangeSet,
+        verdict: Verdict,
+        test: ChallengeTest,
+        task: str,
+        start: ChangeSet = UNTOUCHED,
+    ) -> Trial:
+        return await try_test((await self._tester()).runner, changes, verdict, test, task, start)
 
     async def aclose(self) -> None:
         if self._taking:

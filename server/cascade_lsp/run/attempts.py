@@ -63,8 +63,7 @@ class LiveAttempt:
             verdict = await self._gate.verdict(work.changes)
 
         # A change that was cut short may be half of the task, unless it is proven.
-        # A follow-up's proof may come from the change that it builds on.
-        unfinished = (error or stopped) and (not verdict.proof or self._start)
+        unfinished = (error or stopped) and not verdict.proof
         if verdict.status != "failed" and not unfinished:
             return await self._challenged(work.changes, verdict)
         attempt = self._judged(verdict)

@@ -61,10 +61,10 @@ class Challenges:
         if not (place and model and await permit(model.ref.id, "Nothing shows yet that the task is done.")):
             return replace(so_far, notes=(*so_far.notes, *self._why_not(so_far, place))), standing
 
-        challenge, trial_or_none = await self._challenge(model, changes, verdict, so_far, place)
-        final = self._gate.conclude(verdict, [*trials, *filter(None, [trial_or_none])])
-        if trial_or_none and trial_or_none.result == "refuted":
-            self._gate.add_test(trial_or_none.test)
+        challenge, new_trial = await self._challenge(model, changes, verdict, so_far, place)
+        final = self._gate.conclude(verdict, [*trials, *filter(None, [new_trial])])
+        if new_trial and new_trial.result == "refuted":
+            self._gate.add_test(new_trial.test)
         return final, challenge
 
     async def with_kept_test(

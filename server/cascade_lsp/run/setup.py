@@ -85,7 +85,7 @@ async def set_up(request: Request, plan: Plan, emit: Emit) -> AsyncIterator[Setu
         if settling.result():
             checks = new_gate()
         _start(stack, consent.notice_new_needs(config.gate.checks, scratch, checks, emit))
-        gate = TaskGate(checks, config.gate, task, request.ask)
+        gate = TaskGate(checks, config.gate, task, work.start, request.ask)
         await stack.enter_async_context(aclosing(gate))
 
         challenges = Challenges(config, task, models.get(plan.challenger or ""), scratch, gate, budget, emit)

@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 from cascade_lsp.config.settings import GateSettings
 from cascade_lsp.gate import brief
 from cascade_lsp.gate.challenge.conclusion import conclude
+from cascade_lsp.gate.evidence import concluded
 from cascade_lsp.gate.gate import Gate
 from cascade_lsp.gate.results import ChallengeTest, TestPlace, Trial, Verdict
 from cascade_lsp.record.runs import Task
@@ -18,8 +20,12 @@ _FIX, _IGNORE = "Fix them", "Ignore them"
 
 
 class TaskGate:
-    def __init__(self, gate: Gate, settings: GateSettings, task: Task, ask: Ask | None) -> None:
+    def __init__(
+        self, gate: Gate, settings: GateSettings, task: Task, start: ChangeSet, ask: Ask | None
+    ) -> None:
         self._gate, self._task, self._require = gate, task, settings.require
+        self._start = start
+        """The waiting change that a follow-up builds on."""
         self._tests: list[ChallengeTest] = []
         existing = settings.existing_failures
         self._existing: Literal["fix", "ignore"] = "ignore" if existing == "ignore" else "fix"
@@ -80,7 +86,7 @@ class TaskGate:
         return await self._gate.test_place(changes)
 
     async def try_test(self, changes: ChangeSet, verdict: Verdict, test: ChallengeTest) -> Trial:
-        return await self._gate.try_test(changes, verdict, test, self._task.text)
+        return await self._gate.try_test(changes, verdict, test, self._task.text, self._start)
 
     def add_test(self, test: ChallengeTest) -> None:
         """A test that has refuted one attempt also judges the later ones."""
@@ -93,6 +99,7 @@ class TaskGate:
         return conclude(verdict, trials, self._require)
 
     async def _judge(self, changes: ChangeSet) -> Verdict:
-        return await self._gate.judge(
-            changes, existing=self._existing, target=self._task.target, task=self._task.text
-        )
+        task = self._task
+        verdict = await self._gate.judge(changes, existing=self._existing, target=task.target, task=task.text)
+        # A follow-up's proof may come from the change that it builds on, and then says nothing of its task.
+        return concluded(replace(verdict, proof="")) if verdict.proof and self._start else verdict

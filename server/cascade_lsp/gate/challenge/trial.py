@@ -11,7 +11,7 @@ from cascade_lsp.gate.challenge.place import runners
 from cascade_lsp.gate.comparison import identity
 from cascade_lsp.gate.reach import TOP_LEVEL, Reach, reach
 from cascade_lsp.gate.results import ChallengeTest, CheckResult, Finding, TestOutcome, Trial, Verdict
-from cascade_lsp.gate.scratch_runner import UNTOUCHED, ScratchRunner, itemises, selects
+from cascade_lsp.gate.scratch_runner import ScratchRunner, itemises, selects
 from cascade_lsp.workspace.changes import Change, ChangeSet
 
 _MAX_LISTED = 30
@@ -44,9 +44,14 @@ class _Side:
 
 
 async def try_test(
-    runner: ScratchRunner, changes: ChangeSet, verdict: Verdict, test: ChallengeTest, task: str
+    runner: ScratchRunner,
+    changes: ChangeSet,
+    verdict: Verdict,
+    test: ChallengeTest,
+    task: str,
+    start: ChangeSet,
 ) -> Trial:
-    """`verdict` is that of the project's own checks on `changes`."""
+    """`verdict` is that of the project's own checks on `changes`. `start` is any earlier change that it builds on."""
     without = {result.name: result for result in verdict.checks}
     for check in runners(runner, test.path):
         known = runner.before if test.path in changes.paths else without
@@ -56,7 +61,7 @@ async def try_test(
     else:
         report = f"No check ran {test.path}. Name and place it as the project's own tests are."
         return Trial(test, "inconclusive", "no check ran its test", report)
-    before = await _run(runner, check, UNTOUCHED, test, runner.before[check.name])
+    before = await _run(runner, check, start, test, runner.before[check.name])
 
     report = _report(before, after)
     if failures := _refuting(before, after, task):
