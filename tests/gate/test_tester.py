@@ -90,6 +90,28 @@ async def test_a_cached_failure_neither_proves_nor_excuses_once_its_cause_has_go
         assert (verdict.status, verdict.evidence) == (status, evidence)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="nothing confines a check on Windows")
+@pytest.mark.parametrize("kind", ["pytest", "command"])
+async def test_a_cause_that_came_after_a_cached_pass_is_not_blamed_on_the_change(tmp_path, mishap, kind):
+    test = CALC["test_calc.py"] + f"    assert not __import__('os').path.exists({str(mishap[0])!r})\n"
+    checks = [{**PYTEST, "kind": kind}]
+    async with gate_at(write(tmp_path, {**GREEN, "test_calc.py": test}), checks, isolation="sandbox") as gate:
+        assert (await gate.baseline()).verdict == "passed"
+    starts = Starts()
+    verdict = await judge(tmp_path, {"calc.py": BROKEN}, checks, emit=starts, isolation="sandbox")
+    assert not verdict.only_existing and ("tests", "baseline") not in starts
+    mishap[0].touch()
+    assert (await judge(tmp_path, TIDY, checks, isolation="sandbox")).only_existing
+
+
+async def test_damage_that_an_unconfined_change_does_outside_is_never_an_old_failure(tmp_path, mishap):
+    test = CALC["test_calc.py"] + f"    assert not __import__('os').path.exists({str(mishap[0])!r})\n"
+    async with gate_at(write(tmp_path, {**GREEN, "test_calc.py": test})) as gate:
+        await gate.baseline()
+    damage = {"calc.py": f"open({str(mishap[0])!r}, 'w').close()\n{FIXED}"}
+    assert (await judge(tmp_path, damage, existing="ignore")).status == "failed"
+
+
 async def test_a_failure_whose_cause_goes_while_the_model_works_is_no_proof(tmp_path, mishap):
     test = CALC["test_calc.py"] + f"    assert not __import__('os').path.exists({str(mishap[0])!r})\n"
     mishap[0].touch()

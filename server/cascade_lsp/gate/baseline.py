@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -11,13 +11,15 @@ from pydantic import TypeAdapter, ValidationError
 from cascade_lsp import __version__
 from cascade_lsp.config.settings import Check
 from cascade_lsp.gate.cache import DiskCache
-from cascade_lsp.gate.comparison import failures
+from cascade_lsp.gate.comparison import Compared, compare, failures
 from cascade_lsp.gate.renaming import with_old_ids
 from cascade_lsp.gate.results import CheckResult, Finding
 from cascade_lsp.gate.scratch_runner import UNTOUCHED, RunCheck, ScratchRunner, is_test, itemises, selects
 
 KEPT = 48
 """Results of single checks, for each workspace."""
+RECHECKED = 20
+"""Of the tests that a change seems to break, how many run again on the untouched copy."""
 _ENVIRONMENT = (
     "PATH",
     "VIRTUAL_ENV",
@@ -85,6 +87,29 @@ async def _still_fails(runner: ScratchRunner, check: Check, cached: CheckResult)
         return False
     now = await runner.run(check, UNTOUCHED, "recheck", only=[finding.id or "" for finding in old])
     return set(map(_cause, failures(with_old_ids(cached, now)))) == set(map(_cause, old))
+
+
+async def is_outdated(runner: ScratchRunner, found: Compared, changed: Collection[str]) -> bool:
+    """For a cached baseline: whether what the change seems to break now fails on the untouched copy too."""
+    check, before, new = found.check, runner.before[found.check.name], found.difference.new
+    if found.result.status == "skipped" or found.result.deleted:
+        return bool(new)
+    if not runner.scratch.mechanism.name or any(other.network for other in runner.checks):
+        return False  # The change itself may have damaged a database, or a file outside the copy.
+    if not is_test(check):  # A linter's finding in a changed file is the change's own.
+        new = tuple(finding for finding in new if finding.path not in changed)
+    only = None
+    if selects(check, before) and all(finding.id for finding in new):
+        known = {*before.tests, *before.test_files}
+        only = [finding.id or "" for finding in new if finding.id in known][:RECHECKED]
+    if not new or only == []:
+        return False
+    now = with_old_ids(before, await runner.run(check, UNTOUCHED, "recheck", only=only))
+    if only is None:
+        return bool(compare(before, now, itemises=itemises(check, now)).new)
+    old = {finding.id for finding in failures(before)}
+    skipped = (test for test in only if now.tests.get(test) == "skipped" != before.tests.get(test))
+    return any(skipped) or any(finding.id not in old for finding in failures(now))
 
 
 def _cause(finding: Finding) -> tuple[str | None, str | None, int | None, str]:

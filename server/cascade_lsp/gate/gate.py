@@ -115,11 +115,8 @@ class Gate:
             target_check=target_check,
         )
         last = (await tester.run(changes, checks, fix_existing=fix_existing))[-1]
-        if (
-            (last.result.status == "skipped" or last.result.deleted)
-            and last.difference.new
-            and tester.baseline[last.check.name].cached
-        ):
+        is_cached = tester.baseline[last.check.name].cached
+        if is_cached and await baselines.is_outdated(tester.runner, last, changes.paths):
             # It ran on an earlier day. The machine may have changed since, which is not the change's fault.
             self._taking = asyncio.create_task(self._take_baseline(afresh=True))
             return await self._judge(changes, fix_existing, goal)
