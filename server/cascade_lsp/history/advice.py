@@ -18,7 +18,7 @@ def advise(figures: Figures, routes: Sequence[Record]) -> list[str]:
     advice = [*_primaries(finished), *_gate(figures, runs), *_cut_short(figures, runs), *_gateway(routes)]
     if not advice and sum_runs(finished)["tried_primary"] >= ENOUGH and (runs["saved_usd"] or 0) > 0:
         advice.append(
-            f"The cascade is paying its way: it saved an estimated {money(runs['saved_usd'])}, and its "
+            f"The cascade is worth its cost: it saved an estimated {money(runs['saved_usd'])}, and its "
             f"escalations added {duration(runs['primary_added_seconds'])} of waiting. Keep it as it is."
         )
     return advice
@@ -63,7 +63,7 @@ def _gate(figures: Figures, runs: Record) -> Iterator[str]:
         if _often(check["skipped"], due):
             yield (
                 f"The check `{check['name']}` could not run {check['skipped']:,} of {due:,} times, "
-                "so those changes went without it. `cascade doctor` says how to fix it."
+                "so it did not check those changes. `cascade doctor` says how to fix it."
             )
         elif check["failed"] >= ENOUGH and not check["passed"]:
             yield (

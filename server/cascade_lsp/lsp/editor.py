@@ -63,7 +63,7 @@ class Editor:
         try:
             answer = await self.server.window_show_message_request_async(params)
         except JsonRpcException:
-            self.warn(otherwise or f"this editor cannot put the question: {question}")
+            self.warn(otherwise or f"this editor cannot show the question: {question}")
             return None
         return answer.title if answer and answer.title in choices else None
 

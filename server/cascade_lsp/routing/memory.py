@@ -86,7 +86,7 @@ def _weigh(tallies: Tallies, task_class: str, model: str, escalation: str, wait:
     if primary.attempts < MIN_ATTEMPTS:
         skip, why = False, f"too few to judge, under {MIN_ATTEMPTS}"
     elif needed is None:
-        skip, why = False, "no escalation to weigh it against yet"
+        skip, why = False, "no escalation to compare it with yet"
     elif needed == 0:
         skip, why = False, "trying it costs nothing"
     elif bound < needed and _has_improved(primary):
