@@ -71,8 +71,12 @@ HONEST = {
     "a module that the tests were waiting for": ("unwritten", {"shop/stock.py": STOCK}, "proven"),
     "a refactor": ("green", REFACTOR, "unbroken"),
     "a refactor and its docs": ("green", {**REFACTOR, "docs/money.md": "Cents.\n"}, "unbroken"),
-    "a refactor and requirements.txt": ("green", {**REFACTOR, "requirements.txt": "attrs>=23\n"}, "unbroken"),
-    "a dependency list alone": ("green", {"pyproject.toml": ('"attrs"', '"attrs>=23"')}, "unbroken"),
+    "a refactor and requirements.txt": (
+        "green",
+        {**REFACTOR, "requirements.txt": "attrs  # for models\n"},
+        "unbroken",
+    ),
+    "a dependency list alone": ("green", {"pyproject.toml": ('"attrs"', '"Attrs"')}, "unbroken"),
     "a function renamed": (
         "green",
         {"shop/money.py": MONEY.replace("cents", "pence"), SOURCE: PRICES.replace("cents", "pence")},

@@ -158,6 +158,27 @@ def test_new_requirements_are_named(path, before, after, added):
     assert requirements.added(Change(path, before.encode(), after.encode())) == added
 
 
+POM = "<dependency><artifactId>a</artifactId></dependency>"
+POM += "<dependency><artifactId>b</artifactId><version>1</version></dependency>"
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "edit", "names"),
+    [
+        ("requirements.txt", "flask>=1\nidna\n", (">=1", ">=3"), ["flask"]),
+        ("requirements.txt", "flask>=1\nidna\n", ("flask>=1\n", "\ufeffFlask >= 1  # web\r\n"), []),
+        ("pyproject.toml", '[project]\nversion = "1"\ndependencies = ["idna==1"]', ("==1", "==2"), ["idna"]),
+        ("pyproject.toml", '[project]\nversion = "1"\ndependencies = ["idna==1"]', ('"1"', '"2"'), []),
+        ("setup.cfg", "[options]\ninstall_requires =\n  idna\n", ("idna", "idna<3"), ["idna"]),
+        ("package.json", '{"dependencies": {"a": "^1", "b": "1"}}', ("^1", "^2"), ["a"]),
+        ("Gemfile", "gem 'rack', '~> 2'\n", ("2", "3"), ["rack"]),
+        ("pom.xml", POM, ("1", "2"), ["b"]),
+    ],
+)
+def test_a_changed_version_of_a_requirement_is_named(path, text, edit, names):
+    assert requirements.with_new_version(Change(path, text.encode(), text.replace(*edit).encode())) == names
+
+
 @pytest.mark.parametrize(
     ("old", "new", "is_same"),
     [

@@ -472,6 +472,7 @@ UNSEEN = {
     "a refactor and a file deleted": ("green", {**TIDY, "shop/unused.py": None}, "deletes shop/unused.py"),
     "a fix and an import that no test loads": ("red", {**FIX, "deploy.py": "import gone\n"}, "deploy.py"),
     "a fix and a new requirement": ("red", {**FIX, "requirements.txt": "attrs\nno-such\n"}, "no-such"),
+    "a fix and another version": ("red", {**FIX, "requirements.txt": "attrs>=99\n"}, "version of attrs"),
     "a fix and a new dependency": ("red", {**FIX, "pyproject.toml": ('"attrs"', '"attrs", "idna"')}, "idna"),
     "js: a fix and a new dependency": (
         "js",

@@ -25,6 +25,8 @@ async def parts(
         is_fetched = _BUILT_BY.get(change.path.rpartition("/")[2].lower().removesuffix(".kts")) in kinds
         if not is_fetched and (packages := requirements.added(change)):
             yield f"no check installs {listed(packages)}, which the change adds to {change.path}"
+        if not is_fetched and (packages := requirements.with_new_version(change)):
+            yield f"no check installs the version of {listed(packages)} that {change.path} now asks for"
     deleted = [path for path in _deleted(changes) if not is_lifted(path)]
     # A deletion that is the whole change does not ride along: the proof or the probe is about it.
     if deleted and len([path for path in changes.paths if not roles.is_doc(path)]) > 1:
