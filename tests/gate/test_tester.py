@@ -154,7 +154,7 @@ async def test_a_flake_during_the_probe_is_not_taken_for_notice(tmp_path, mishap
 
     starts = Starts()
     write(tmp_path, {**GREEN, "test_moody.py": mishap[1]})
-    assert (await judge(tmp_path, {"unreached.py": "X = 1\n"}, emit=trip)).status == "unverified"
+    assert (await judge(tmp_path, {"unreached.csv": "1\n"}, emit=trip)).status == "unverified"
     assert starts.count(("tests", "probe")) == 2
 
 

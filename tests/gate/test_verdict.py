@@ -6,6 +6,7 @@ import pytest
 from cascade_lsp.events import CheckStarted, Notice
 from cascade_lsp.gate import baseline
 from cascade_lsp.gate.brief import describe
+from cascade_lsp.gate.challenge.conclusion import conclude
 from cascade_lsp.gate.results import Target
 from tests.gate.judging import Starts, edits, gate_at, judge
 from tests.gate.samples import RUFF
@@ -154,8 +155,8 @@ async def test_a_data_file_that_a_test_reads_is_reached(tmp_path):
 
 async def test_a_fix_with_an_unreached_file_is_offered_and_says_what_it_fixed(tmp_path):
     verdict = await judge(write(tmp_path, CALC), {**FIX, "extra.py": "X = 1\n", "NOTES.md": "x"})
-    assert (verdict.status, verdict.reason) == ("unverified", "no check reaches extra.py")
-    assert verdict.notes == ("What failed before in the check `tests` now passes.",)
+    assert verdict.status == "unverified"
+    assert verdict.reason == "no check reaches extra.py (tests: what failed before now passes)"
 
 
 async def test_a_check_finds_what_an_earlier_one_built_in_every_run(tmp_path):
@@ -196,7 +197,8 @@ async def test_a_program_that_has_gone_since_the_baseline_was_cached_is_skipped(
 
 @pytest.mark.parametrize("kind", ["pytest", "command"])
 async def test_a_projects_first_test_neither_fails_a_change_nor_verifies_it(tmp_path, kind):
-    assert (await judge(tmp_path, GREEN, [{**PYTEST, "kind": kind}])).status == "unverified"
+    verdict = await judge(tmp_path, GREEN, [{**PYTEST, "kind": kind}])
+    assert (verdict.proof, conclude(verdict, [], "tested").status) == ("", "unverified")
 
 
 async def test_a_suite_that_cannot_start_before_or_after_reaches_nothing(tmp_path):
@@ -220,11 +222,7 @@ async def test_lifted_protection_lets_a_test_change_or_go_and_is_noted(tmp_path)
     assert verdict.evidence == "unbroken"
     assert verdict.notes[0] == "Protection was lifted, and the change edits test_calc.py, test_old.py."
     assert "test_old.py::test_old" in verdict.test_edits and "test_old.py::test_old" in verdict.notes[1]
-    partly = await judge(tmp_path, change, allow_edit=["test_calc.py"])
-    assert (partly.status, partly.reason) == (
-        "unverified",
-        "it changes existing tests: test_old.py::test_old",
-    )
+    assert (await judge(tmp_path, change, allow_edit=["test_calc.py"])).status == "failed"
 
 
 async def test_tests_in_a_file_of_any_name_are_protected(tmp_path):
@@ -256,7 +254,8 @@ async def test_a_task_from_a_diagnostic_must_fix_that_one(tmp_path, on):
             edits(tmp_path, {"calc.py": ("    x\n", "")}), existing="ignore", target=target
         )
         that = edits(tmp_path, {"calc.py": ("pass\n    x\n", "pass\n")})
-        assert (await gate.judge(that, existing="ignore", target=target)).status == "passed"
+        fixed = await gate.judge(that, existing="ignore", target=target)
+    assert (fixed.status, fixed.gaps, fixed.unreached) == ("unverified", (), (("calc.py", "f"),))
     assert (other.status, other.only_existing) == ("failed", False)
     assert "still there" in other.reason
 
