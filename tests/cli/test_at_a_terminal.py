@@ -5,9 +5,9 @@ import pytest
 
 from cascade_lsp.config.layers import load
 from tests.cli.command import Terminal, cascade
-from tests.moves import FIX, TASK
+from tests.moves import FIX, TASK, edit
 from tests.projects import CALC, FIXED, PAIR, calc_project, write
-from tests.scripted.turns import Hang
+from tests.scripted.turns import Hang, Say
 
 
 @pytest.mark.parametrize("no_colour", ["", "1"])
@@ -63,3 +63,16 @@ def test_an_escalation_is_confirmed_declined_or_interrupted(server, project, ans
         screen.expect("Choose 1-2")
         screen.type(answer) if answer else screen.process.send_signal(signal.SIGINT)
         assert screen.status() == status
+
+
+@pytest.mark.parametrize(("answer", "applied"), [("y", True), ("n", False)])
+def test_an_unverified_change_is_shown_and_the_user_is_asked(server, project, answer, applied):
+    write(project, {"calc.py": FIXED})
+    server.script("small", edit("b + a", "a + b"), Say())
+    with Terminal(project, "run", "swap the operands") as screen:
+        screen.expect("+    return b + a")
+        screen.expect("nothing shows that the task is done")
+        screen.expect("Apply it?")
+        screen.type(answer)
+        assert screen.status() == 3
+    assert ("b + a" in (project / "calc.py").read_text()) == applied

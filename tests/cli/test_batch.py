@@ -10,11 +10,17 @@ from cascade_lsp.history.pruning import EVERY, KEPT, UNATTENDED_DAYS
 from tests.cli.command import Terminal, as_json, cascade, started
 from tests.history.samples import log_runs
 from tests.moves import FIX, edit
-from tests.projects import BROKEN, FIXED, write
+from tests.projects import BROKEN, FIXED, PYTEST, calc_project, write
 from tests.scripted.turns import Hang, Say
 
 FIRST, SECOND = json.dumps({"task": "fix add", "files": ["calc.py"]}), json.dumps({"task": "swap them"})
 SWAP = (edit("b + a", "a + b"), Say())
+
+
+@pytest.fixture
+def project(project):
+    """No test fails before the second task, so nothing can prove it."""
+    return calc_project(project, gate={"checks": [PYTEST], "require": "unbroken"})
 
 
 def batch(project, *arguments):

@@ -139,6 +139,18 @@ async def test_modes_owners_and_times_change_only_in_the_copy(leased, root, user
     assert (user / "notes").stat().st_ctime_ns == before.st_ctime_ns
 
 
+@pytest.mark.parametrize("isolation", ["landlock"], indirect=True)
+@pytest.mark.parametrize(("name", "is_open"), [("sem.mp-1", True), ("features.parquet", False)])
+async def test_shared_memory_is_open_only_while_the_user_keeps_no_file_there(
+    leased, tmp_path, monkeypatch, name, is_open
+):
+    folder = write(tmp_path / "shm", {name: "kept"})
+    monkeypatch.setattr("cascade_lsp.workspace.restricted.SHARED_MEMORY", folder)
+    async with leased() as scratch:
+        done = await attempt(scratch, ["touch", str(folder / "sem.new")])
+    assert (done.status == 0) == is_open
+
+
 @both
 async def test_a_test_can_commit_although_the_users_signing_key_is_hidden(leased, user):
     signs = f"[commit]\ngpgsign\n[tag]\ngpgSign\n[gpg]\nformat = ssh\n[user]\nsigningkey = {user}/.ssh/key\n"

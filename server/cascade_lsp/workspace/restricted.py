@@ -1,6 +1,7 @@
 """Confinement by Landlock or Seatbelt: commands run in the copy, and cannot write anywhere else."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -19,7 +20,10 @@ from cascade_lsp.workspace.redirect import Redirected
 from cascade_lsp.workspace.site import Command
 from cascade_lsp.workspace.threads import off_loop
 
-_DEVICES = ("null", "zero", "full", "tty", "ptmx", "pts", "shm", "dri", "kfd", "nvidia*")
+_DEVICES = ("null", "zero", "full", "tty", "ptmx", "pts", "dri", "kfd", "nvidia*")
+SHARED_MEMORY = Path("/dev/shm")
+_SEGMENT = re.compile(r"sem\.|psm_|PostgreSQL\.|pulse-shm|lttng-|u\d+-|\.(org|com)\.|torch_|__KMP_")
+"""What running programs keep in shared memory. These are not the user's files."""
 _WRITTEN_CACHES = ("go-build", "uv", "pip", "ccache", "sccache", "zig", "deno")
 _COPIED_FILES, _COPIED_BYTES = 1000, 2**25
 
@@ -68,6 +72,7 @@ class Restricted(Redirected):
                     else replace(done, blocked=services.guessed(done.output))
                 )
             writable += [device for name in _DEVICES for device in Path("/dev").glob(name)]
+            writable += [] if _holds_users_files(SHARED_MEMORY) else [SHARED_MEMORY]
             plan = {"argv": argv, "cwd": str(cwd), "network": network}
             plan |= {"writable": list(map(str, writable)), "hidden": list(map(str, hidden))}
             async with self._command_folder() as folder:
@@ -109,3 +114,11 @@ def _measure(path: Path, most_files: int, most_bytes: int) -> tuple[int, int] | 
         if files + len(pending) > most_files or size > most_bytes:
             return None
     return files, size
+
+
+def _holds_users_files(folder: Path) -> bool:
+    """`multiprocessing` must write to shared memory, and Landlock can open that folder only as a whole."""
+    try:
+        return any(os.access(file, os.W_OK) and not _SEGMENT.match(file.name) for file in folder.iterdir())
+    except OSError:
+        return True

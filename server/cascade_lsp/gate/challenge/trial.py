@@ -51,7 +51,7 @@ async def try_test(
     task: str,
     start: ChangeSet,
 ) -> Trial:
-    """`verdict` is that of the project's own checks on `changes`. `start` is any earlier change that it builds on."""
+    """`verdict` is that of the checks on `changes`. `start` is any earlier change that it builds on."""
     without = {result.name: result for result in verdict.checks}
     for check in runners(runner, test.path):
         known = runner.before if test.path in changes.paths else without
