@@ -40,14 +40,14 @@ def read(before: str, after: str, language: str) -> Reading:
     old, new = parse(before, language), parse(after, language)
     if old is None or new is None:
         return Reading([()])
-    file = _File(old)
+    file = _BlockEdits(old)
     if len(_FOCUS.findall(_text(new.items))) > len(_FOCUS.findall(_text(old.items))):
         file.reading.altered.append(())
     file.compare(old, new, ())
     return file.reading
 
 
-class _File:
+class _BlockEdits:
     def __init__(self, old: Group) -> None:
         self.reading = Reading()
         looped = (

@@ -25,7 +25,7 @@ def read(before: str, after: str) -> Reading:
     old, new = _parsed(before), _parsed(after)
     if old is None or new is None:
         return Reading([()])
-    file = _File(old, new)
+    file = _ModuleEdits(old, new)
     file.compare(old.body, new.body, ())
     return file.reading
 
@@ -36,7 +36,7 @@ def runner_settings(source: str) -> list[str] | None:
     return [ast.dump(node) for node in _code(module.body) if not _is_passive(node)] if module else None
 
 
-class _File:
+class _ModuleEdits:
     def __init__(self, old: ast.Module, new: ast.Module) -> None:
         self.reading = Reading()
         self._old, self._still_used = old, _used(new.body)

@@ -60,14 +60,14 @@ class NodeLines(Collector):
         is_whole = is_whole and not any(_BUILT.search(path.rpartition("/")[0] + "/") for path in scripts)
         found = {}
         for path, content in self.sources.items() if scripts else ():
-            file = _File(path, content)
+            file = _Script(path, content)
             runs = [file.ran(functions) for functions in scripts.get(path, ())]
             if None not in runs:
                 found[path] = measured((n for run in runs for n in run or ()), file.code, is_whole=is_whole)
         return found
 
 
-class _File:
+class _Script:
     def __init__(self, path: str, content: bytes) -> None:
         # V8 counts in UTF-16 units.
         self.text = re.sub("[\U00010000-\U0010ffff]", "__", content.decode("utf-8-sig", "replace"))
