@@ -269,3 +269,20 @@ async def test_a_command_that_writes_over_a_file_cannot_drop_its_code(draft_of):
     assert "leaves out `other_0`" in said and not draft.changes
     await use(draft, "run_command", commands=True, command="sed 's/a - b/a + b/' calc.py > t; mv t calc.py")
     assert after(draft) == {"calc.py": LONG.replace(BROKEN, FIXED)}
+
+
+SCAN = "def has_null(body):\n%s    found = any(\n        isinstance(v, Null)\n        for v in body\n    )\n"
+
+
+@pytest.mark.parametrize(
+    ("old_comment", "new_comment"),
+    [
+        ("", "    # The index is kept up to date,\n    # so no scan is needed.\n"),
+        ("    # Slow.\n", "    # O(1) now.\n"),
+    ],
+)
+async def test_a_comment_may_explain_shorter_code(draft_of, old_comment, new_comment):
+    draft = await draft_of({"a.py": SCAN % old_comment})
+    text = f"def has_null(body):\n{new_comment}    found = any(body.nulls)\n"
+    await by_edit(draft, "a.py", text)
+    assert draft.read("a.py").text == text

@@ -101,7 +101,14 @@ class LossCheck:
             replaces_most = hunk.end - hunk.start > max(len(lines.old) // 2, 5)
             return replaces_most or len(lost) > 1 or bool(lost and not below)
         describes_new_code = re.search(r"\w", below) and n + 1 not in self._edited and below not in lines.old
-        return (len(lost) > 1 or bool(names)) and not describes_new_code
+        return (bool(names) or (len(lost) > 1 and not self._explains(n, hunk))) and not describes_new_code
+
+    def _explains(self, n: int, hunk: Hunk) -> bool:
+        """Whether the comment at `n` has rewritten code below it, and is long or replaces another comment."""
+        old, new = self._lines.old[hunk.start : hunk.end], self._lines.new
+        is_long = any(map(self._comment.match, [*new[max(n - 1, 0) : n], *new[n + 1 : n + 2]]))
+        has_code = any(line and not self._is_filler(line) for line in new[n : hunk.new_end])
+        return has_code and (is_long or any(map(self._comment.match, old)))
 
     def _hollow_bodies(self) -> set[int]:
         """The new lines of each old definition that now has no code in it."""
