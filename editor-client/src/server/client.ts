@@ -61,7 +61,10 @@ function chosenSettings(scope: string | undefined): Record<string, unknown> {
     const layers = settings.inspect(key);
     return layers?.workspaceValue !== undefined || layers?.workspaceFolderValue !== undefined;
   });
-  return { ...Object.fromEntries(values.filter(([, value]) => value != null && value !== "")), fromWorkspace };
+  return {
+    ...Object.fromEntries(values.filter(([, value]) => value != null && value !== "")),
+    fromWorkspace,
+  };
 }
 
 /**

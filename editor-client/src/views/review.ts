@@ -79,11 +79,7 @@ export class Review implements vscode.Disposable {
   }
 
   private async fetch(folder: vscode.WorkspaceFolder, run: string | null | undefined): Promise<Reviewed> {
-    const { id, outcome, files } = await this.server.execute(
-      "cascade.show",
-      folder,
-      run ? { run } : {},
-    );
+    const { id, outcome, files } = await this.server.execute("cascade.show", folder, run ? { run } : {});
     const where = vscode.workspace.workspaceFolders?.length === 1 ? "" : ` in ${folder.name}`;
     const what = files.length === 1 ? `: ${files[0]?.path ?? ""}` : "";
     return { folder, run: id, files, title: `Cascade ${id}${where} (${outcome})${what}` };
