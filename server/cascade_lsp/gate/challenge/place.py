@@ -19,6 +19,8 @@ _LANGUAGES = {"pytest": ("py",), "go": ("go",), "cargo": ("rs",), "dbt": ("sql",
 """Of the tests that a kind can run. Other kinds may run any."""
 _LISTS = ("package.json", "pyproject.toml", "Cargo.toml", "go.mod", "pom.xml", "build.gradle", "Gemfile")
 _NAME = re.compile(r"(.*?)([._-](?:test|spec)s?|Tests?)?(\.\w+)")
+_LONE_FILE = re.compile(r"(.*/|)(?:tests?|__init__)\.(py|[cm]?[jt]sx?)")
+"""A name that no second file can imitate."""
 _FIRST_TEST = {"py": "test_challenge.py", "rs": "tests/challenge.rs", "sql": "tests/challenge.sql"}
 
 
@@ -75,7 +77,15 @@ def _new_path(runner: ScratchRunner, changed: str, pattern: str | None) -> str |
     language, (folder, name) = roles.language(changed), posixpath.split(changed)
     if language == "go":  # A test lives in the package that it tests.
         pattern = f"{changed.removesuffix('.go')}_test.go"
-    if pattern and (parts := _NAME.fullmatch(pattern)):
+    if pattern and language == "rs" and not re.search(r"(^|/)(?<!src/)tests/[^/]+\Z", pattern):
+        pattern = None  # Cargo finds a new file only at the top of `tests/`.
+    if pattern and (lone := _LONE_FILE.fullmatch(pattern)):
+        stem, ending = (
+            (f"{lone[1]}test_challenge", ".py")
+            if lone[2] == "py"
+            else (f"{lone[1]}challenge", f".test.{lone[2]}")
+        )
+    elif pattern and (parts := _NAME.fullmatch(pattern)):
         word = "Challenge" if (parts[2] or "").startswith("T") else "_challenge"
         stem = f"{parts[1]}{word}"
         ending = f"{parts[2] or ''}{parts[3]}"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cascade_lsp.config.settings import Check
-from cascade_lsp.gate import probe, source
+from cascade_lsp.gate import probe, roles, source
 from cascade_lsp.gate.brief import describe_check
 from cascade_lsp.gate.challenge.place import runners
 from cascade_lsp.gate.comparison import identity
@@ -36,6 +36,10 @@ class _Side:
     errors: tuple[Finding, ...]
     """What failed only now that the test file is there."""
 
+    @property
+    def has_loaded(self) -> bool:
+        return bool(self.tests) and all(finding.id in self.tests for finding in self.errors)
+
     def said(self, test: str) -> str:
         return self.tests.get(test) or ("did not load" if self.errors else "did not run")
 
@@ -61,6 +65,11 @@ async def try_test(
     else:
         report = f"No check ran {test.path}. Name and place it as the project's own tests are."
         return Trial(test, "inconclusive", "no check ran its test", report)
+    code = ChangeSet(tuple(c for c in changes if c.path == test.path or not roles.is_test(c.path)))
+    if not after.tests and code != changes:
+        # The challenger never sees the worker's tests, so both may declare one name in one package.
+        alone = await _run(runner, check, code, test, runner.before[check.name])
+        changes, after = (code, alone) if alone.has_loaded else (changes, after)
     before = await _run(runner, check, start, test, runner.before[check.name])
 
     report = _report(before, after)
@@ -97,7 +106,8 @@ async def _run(
     old = {identity(finding) for finding in without.errors}
     errors = tuple(finding for finding in result.errors if identity(finding) not in old)
     if itemises(check, result):
-        known = {*before.tests, *without.tests}
+        # Some runners give no file in a test's id, so one of these may have taken an old test's id.
+        known = {*before.tests, *without.tests} - {f.id for f in errors if f.path == test.path}
         tests = {name: outcome for name, outcome in result.tests.items() if name not in known}
         errors = tuple(finding for finding in errors if finding.id not in known)
         if not tests and not errors and result.status == "failed" and without.status != "failed":
@@ -124,7 +134,7 @@ def _with(changes: ChangeSet, test: ChallengeTest) -> ChangeSet:
 def _refuting(before: _Side, after: _Side, task: str) -> tuple[Finding, ...]:
     """A test that fails only because it guessed a name is broken, unless the task gives that name."""
     if not after.tests:
-        return after.errors if before.tests else ()
+        return after.errors if before.has_loaded else ()
 
     def is_broken(test: str) -> bool:
         message = after.message(test).partition("\n")[0]
