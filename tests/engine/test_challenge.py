@@ -3,6 +3,7 @@
 import pytest
 
 from cascade_lsp.engine import Engine
+from cascade_lsp.events import Stepped
 from cascade_lsp.record.runs import Task
 from cascade_lsp.run import summary
 from tests.projects import PYTEST, tree, write
@@ -217,6 +218,23 @@ async def test_the_cap_stops_a_challenge_and_keeps_the_change(server, engine):
     run = await engine(limits={"cost_usd": 0.012}).run(Task(TASK))
     assert results(run) == [("primary", "unverified", "error")] and not server.calls("large")
     assert "spending cap" in run.attempts[0].challenge.reason and run.changes
+
+
+@pytest.mark.parametrize("stop", ["cancel", "escalate"])
+async def test_a_challenge_that_is_stopped_is_still_counted_as_one(server, engine, stop):
+    server.script("small", *RIGHT)
+    server.script("large", submit(*AIMED), Say())
+    made = engine()
+
+    def stop_at_the_test(event):
+        if isinstance(event, Stepped) and "submit_test" in event.text:
+            getattr(made, stop)()
+
+    run = await made.run(Task(TASK), emit=stop_at_the_test)
+    first, *later = run.attempts
+    assert (first.challenge.result, first.is_refuted) == ("error", False)
+    assert 0 < first.challenge.cost_usd < first.cost_usd
+    assert [attempt.challenge for attempt in later] == [None] * (stop == "escalate")
 
 
 async def test_one_yes_covers_the_challenge_and_the_escalation(server, engine):

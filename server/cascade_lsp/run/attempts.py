@@ -80,7 +80,8 @@ class LiveAttempt:
         return replace(attempt, changes=changes, challenge=challenge, notes=(*attempt.notes, *notes))
 
     def interrupted(self, reason: str) -> Attempt:
-        return replace(self._judged(Verdict("failed", reason)), interrupted=True)
+        challenge = self._challenges.take_cut_short()
+        return replace(self._judged(Verdict("failed", reason)), interrupted=True, challenge=challenge)
 
     def _judged(self, verdict: Verdict) -> Attempt:
         work = self._worker.work

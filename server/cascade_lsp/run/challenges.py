@@ -1,5 +1,6 @@
 """The challenges of one run: when a change needs one, and which tests have joined the gate."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -38,6 +39,12 @@ class Challenges:
     ) -> None:
         self._config, self._task, self._model = config, task, model
         self._scratch, self._gate, self._budget, self._emit = scratch, gate, budget, emit
+        self._cut_short: Challenge | None = None
+
+    def take_cut_short(self) -> Challenge | None:
+        """The challenge that a cancel has just stopped, if there is one. It was paid for all the same."""
+        challenge, self._cut_short = self._cut_short, None
+        return challenge
 
     async def settle(
         self, changes: ChangeSet, verdict: Verdict, permit: Permit
@@ -103,7 +110,21 @@ class Challenges:
             self._budget.charge(model.ref, usage)
 
         self._emit(ChallengeStarted(model.ref.id))
-        started, first_cost, fault = time.monotonic(), len(self._budget.costs), ""
+        started, first_cost = time.monotonic(), len(self._budget.costs)
+
+        def ended(trial: Trial | None, fault: str) -> Challenge:
+            challenge = Challenge(
+                model.ref.id,
+                trial.result if trial else "error" if fault else "inconclusive",
+                trial.test if trial else None,
+                trial.reason if trial else fault or "it gave no test",
+                time.monotonic() - started,
+                total(self._budget.costs[first_cost:]),
+                sum(usages, Usage()),
+            )
+            self._emit(ChallengeEnded(model.ref.id, challenge.result, challenge.reason))
+            return challenge
+
         shown = [path for path in changes.paths if not roles.is_test(path) and not roles.is_doc(path)]
         where = (place.path, place.command, place.pattern, place.installed)
         subject = prompts.Subject(self._task.text, changes, shown, so_far.unreached_lines, *where)
@@ -111,18 +132,11 @@ class Challenges:
             challenger = Challenger(model, subject, self._scratch, submit, charge=charge, emit=self._emit)
             await challenger.run(self._config.limits)
         except ModelError as error:
-            fault = str(error)
-        challenge = Challenge(
-            model.ref.id,
-            last.result if last else "error" if fault else "inconclusive",
-            last.test if last else None,
-            last.reason if last else fault or "it gave no test",
-            time.monotonic() - started,
-            total(self._budget.costs[first_cost:]),
-            sum(usages, Usage()),
-        )
-        self._emit(ChallengeEnded(model.ref.id, challenge.result, challenge.reason))
-        return challenge, last
+            return ended(last, str(error)), last
+        except asyncio.CancelledError:
+            self._cut_short = ended(None, "it was stopped")
+            raise
+        return ended(last, ""), last
 
     def _why_not(self, verdict: Verdict, place: TestPlace | None) -> list[str]:
         if verdict.evidence != "unbroken" or verdict.status == "passed":
