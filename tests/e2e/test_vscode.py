@@ -59,7 +59,10 @@ def test_a_task_goes_from_the_palette_to_an_applied_change_and_a_squiggle_to_its
     source = root / "prices.py"
     primary, frontier = Hang(THRESHOLD), Hang(Calls(THRESHOLD, DISCOUNT))
     server.script("small", primary, Say())
-    server.script("large", frontier, Say())
+    more = TESTS.replace("10) == 17.00", "20) == 34.00")
+    server.script(
+        "large", frontier, Say(), Call("submit_test", path="test_prices_challenge.py", content=more)
+    )
 
     with vscode(browser, package, tmp_path / "vscode", root) as window:
         page, status = window.page, window.status
@@ -87,7 +90,7 @@ def test_a_task_goes_from_the_palette_to_an_applied_change_and_a_squiggle_to_its
         window.notice("escalating from box/small to box/large")
         window.command("Notifications: Clear All Notifications")
         frontier.release()
-        window.sees(status, re.compile(r"verified · primary → frontier · \$0\.\d+"))
+        window.sees(status, re.compile(r"\bverified · primary → frontier · \$0\.\d+"))
 
         window.sees(page.locator(".monaco-diff-editor .editor.modified"), "total *= 1 - BULK_DISCOUNT")
         window.sees(
@@ -119,7 +122,7 @@ def test_a_task_goes_from_the_palette_to_an_applied_change_and_a_squiggle_to_its
         page.keyboard.press("ControlOrMeta+.")
         page.locator(".action-widget .monaco-list-row", has_text="Fix with Cascade").wait_for()
         page.keyboard.press("Enter")
-        window.sees(status, re.compile(r"verified · primary · \$.* · review"))
+        window.sees(status, re.compile(r"\bverified · primary · \$.* · review"))
         window.notice(re.compile("Verified.*passes\\) · box/small · "))
         window.command("Cascade: Apply Change")
         until(lambda: source.read_text() == MENDED)
@@ -140,7 +143,7 @@ def test_a_stored_key_reaches_the_model_and_a_run_is_steered_from_the_status_bar
     fix = Call("edit_file", path="calc.py", old="a - b", new="a + b")
     stuck, again = Hang(), Hang()
     server.script("small", stuck, again)
-    server.script("large", Calls(fix, Call("write_file", path="notes.py", content="NOTE = 1\n")), Say())
+    server.script("large", Calls(fix, Call("write_file", path="notes.md", content="It adds.\n")), Say())
 
     with vscode(browser, package, tmp_path / "vscode", root, settings=NAMED_SERVER) as window:
         page, status = window.page, window.status
@@ -160,12 +163,12 @@ def test_a_stored_key_reaches_the_model_and_a_run_is_steered_from_the_status_bar
         window.sees(status, "primary: box/small")
         status.click()
         window.pick("Escalate Now")
-        window.sees(status, "verified · primary → frontier")
-        window.sees(page.locator(".multiDiffEditor"), re.compile(r"calc\.py.*notes\.py", re.S))
+        window.sees(status, re.compile(r"\bverified · primary → frontier"))
+        window.sees(page.locator(".multiDiffEditor"), re.compile(r"calc\.py.*notes\.md", re.S))
         page.screenshot(path=tmp_path / "several.png")
         page.locator(".editor-actions").get_by_label("Apply Change").click()
         until(lambda: (root / "calc.py").read_text() == FIXED)
-        until(lambda: (root / "notes.py").read_text() == "NOTE = 1\n")
+        until(lambda: (root / "notes.md").read_text() == "It adds.\n")
         page.locator(".multiDiffEditor").wait_for(state="hidden")
         window.sees(page.locator(".tab.active"), "calc.py")
 
@@ -178,7 +181,7 @@ def test_a_stored_key_reaches_the_model_and_a_run_is_steered_from_the_status_bar
         window.sees(status, "cancelled")
 
         window.command("Cascade: Undo Change")
-        until(lambda: (root / "calc.py").read_text() == BROKEN and not (root / "notes.py").exists())
+        until(lambda: (root / "calc.py").read_text() == BROKEN and not (root / "notes.md").exists())
         assert server.key not in window.log()
 
 
