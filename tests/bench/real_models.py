@@ -50,7 +50,7 @@ def passes(source, tests):
 async def measure(repair, arm, root, pair):
     mode, unattended = ARMS[arm]
     # The memory is off, so that each task's result stands by itself.
-    route = {**pair, "mode": mode, "adaptive": False}
+    route = {**pair, "mode": mode, "adaptive": False, "challenge": "never"}
     gate = {"existing_failures": "fix", "checks": [{**PYTEST, "timeout": 30}]}
     files = {"repair.py": repair.source(repair.broken), "test_repair.py": repair.tests(repair.visible)}
     write(root, {**files, "cascade.toml": {"route": route, "limits": LIMITS, "gate": gate}})

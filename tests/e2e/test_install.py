@@ -101,7 +101,7 @@ def test_from_the_wheel_a_bug_in_click_is_caught_and_its_fix_verified(server, bu
 
     server.script("small", Call("edit_file", path="src/click/formatting.py", old=wrong, new="max(99, 0,"))
     server.script("large", Call("edit_file", path="src/click/formatting.py", old=wrong, new=right))
-    status, output = cascade("run", "fix the columns of the help text", "--json")
+    status, output = cascade("run", "fix the failing tests", "--json")
     run = json.loads(output)
     assert (status, run["evidence"], run["applied"]) == (0, "proven", True), output
     assert [attempt["verdict"] for attempt in run["attempts"]] == ["failed", "passed"]

@@ -16,9 +16,12 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def engine(shop, server):
     settings = tomlkit.parse((shop / "cascade.toml").read_text()).unwrap()
-    return lambda checks: Engine(
-        write(shop, {"cascade.toml": {"route": PAIR, "gate": {"checks": settings["gate"]["checks"][checks]}}})
-    )
+
+    def make(checks):
+        gate = {"require": "unbroken", "checks": settings["gate"]["checks"][checks]}
+        return Engine(write(shop, {"cascade.toml": {"route": PAIR, "gate": gate}}))
+
+    return make
 
 
 def attempt(path, old, new):
