@@ -263,6 +263,7 @@ async def test_a_command_gets_its_environment_and_signals_as_they_were(leased, m
 @namespaces
 def test_it_works_for_an_ordinary_user_with_mounts_below_home_and_the_workspace(user, isolation):
     root = write(user / "project", {".gitignore": "data", "data/under": ""})
+    write(user.parent, {f"crowd-{number}/file": "" for number in range(130)})
     write(user, {"disks/one/under": "", "app.db": "rows", ".ssh/key": "hunter2"})
     before = state(user)
     command = "cat ~/disks/one/file data/file ~/.ssh/*; rm ~/.app/* ~/disks/one/* data/*; mkdir ~/.new; id -u"

@@ -50,11 +50,14 @@ class Mounts:
                 self.cover(folder)
 
     def cover(self, source: Path, target: Path | None = None) -> None:
-        target = target or source
+        """Each call has its own allowance, so a crowded folder above home cannot use up home's."""
+        self._cover(source, target or source, len(self.layers) + _MAX_OVERLAYS)
+
+    def _cover(self, source: Path, target: Path, most_layers: int) -> None:
         if not os.access(source, os.R_OK | os.X_OK):
             self.add("read", target, source)
         elif self.has_mounts(source):
-            self._cover_parts(source, target)
+            self._cover_parts(source, target, most_layers)
         else:
             self.layers.append((source, self._folder / f"layer-{len(self.layers)}"))
             self.add("overlay", target, *self.layers[-1])
@@ -78,7 +81,7 @@ class Mounts:
             if network or not any(map(path.is_relative_to, self._covered)):
                 self.add("share" if network else "hide", path, path)
 
-    def _cover_parts(self, source: Path, target: Path) -> None:
+    def _cover_parts(self, source: Path, target: Path, most_layers: int) -> None:
         """An overlay would lose what is mounted further down, so the folder is rebuilt from its parts."""
         self.add("mount", target, "tmpfs", f"mode={stat.S_IMODE(source.stat().st_mode) | 0o700:o}")
         for entry in sorted(os.scandir(source), key=lambda entry: entry.name):
@@ -87,8 +90,8 @@ class Mounts:
                 if entry.is_symlink():
                     self.add("link", point, os.readlink(path))
                 elif entry.is_dir():
-                    if self._kinds.get(entry.path, "ext4") in _LOCAL and len(self.layers) < _MAX_OVERLAYS:
-                        self.cover(path, point)
+                    if self._kinds.get(entry.path, "ext4") in _LOCAL and len(self.layers) < most_layers:
+                        self._cover(path, point, most_layers)
                     else:
                         self.add("read", point, path)
                 elif entry.is_file():
