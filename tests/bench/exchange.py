@@ -61,7 +61,7 @@ def parse(reply, tools):
 
 def publish(file, text):
     """Whole or not at all, since the other side may read at any moment."""
-    draft = file.with_name(f".{file.name}")
+    draft = file.with_name(f"{file.name}.draft")
     draft.write_text(text, encoding="utf-8")
     draft.replace(file)
 
