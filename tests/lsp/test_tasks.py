@@ -136,7 +136,7 @@ async def test_a_failed_run_changes_nothing_and_keeps_its_diff(root, server, sta
 
 async def test_a_follow_up_builds_on_the_change_that_awaits_review(root, server, start):
     server.script("small", *GOOD, Call("edit_file", path="calc.py", old="a + b", new="b + a"), Say())
-    editor = await start(calc_project(root))
+    editor = await start(calc_project(root, gate={"require": "unbroken", "checks": [PYTEST]}))
     await editor.command("run", task=TASK, apply=False)
 
     run = await editor.command("run", task="also swap the terms", apply=True, **{"continue": True})
