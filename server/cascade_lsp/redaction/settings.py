@@ -46,6 +46,7 @@ _VALUE = re.compile(
       | (?P<listed>\\?["'],\s{0,40}+(?:default=)?(?=\\?["']))         # arguments, or a variable's default
       | (?P<flag>[ ])
     )[ \t]{0,40}+
+    (?:(?:&[\w-]{1,80}+|!!str)[ ]{1,8}+)?                             # YAML's anchor or tag
     (?: [bru]?(?:
             \\"(?P<escaped>[^"\\\n]{1,8000}+)\\"
           | "(?:"")?(?P<double>(?:[^"\\\n]|\\.){1,8000}+)"
@@ -140,7 +141,7 @@ def _unquoted(text: str, match: re.Match[str], name_at: int, promised: Promise, 
         is_variable = name.isupper() and start == match.start() + 1 and not re.search(r"""[\s"'`<\\]""", line)
         is_data = place is Place.DATA or (is_variable and not re.search(r"[(\[]|[,;)]$", line))
         is_data = is_data or (promised is Promise.SURE and _is_lone_password(line))
-        if is_data and line[0] not in "[{&*!|>#" and _is_secret(line, promised, Place.DATA):
+        if is_data and not _is_markup(line) and _is_secret(line, promised, Place.DATA):
             return start, start + len(line)
     value = text[start : start + _length(_BARE_PART, text, start)]
     if re.search(r"[(\[{]", value):
@@ -154,6 +155,13 @@ def _unquoted(text: str, match: re.Match[str], name_at: int, promised: Promise, 
         is_a_value = is_random(value) or (is_tight and name.startswith("--"))
         is_secret = is_a_value and _is_secret(value, promised, Place.ANYWHERE)
     return (start, start + len(value)) if is_secret else None
+
+
+def _is_markup(line: str) -> bool:
+    """A collection, a block, a comment, or YAML's `*alias` and `!tag`. A password may start as those do."""
+    if line.startswith(("&", "*", "!", "#")):
+        return "_" in line or not is_distinctive(line)
+    return line.startswith(("[", "{", "|", ">"))
 
 
 def _is_lone_password(line: str) -> bool:

@@ -36,10 +36,11 @@ _ABOUT_A_SECRET = re.compile(
     r"|type)(?:e?s)?"
 )
 _REFERENCE = re.compile(
-    r"^\[\w+\]+$|\$\(|\{%|#\{|%\(\w+\)|\{[\w.\[\]'\"!:()]*\}|<[\w .|/-]+>|^\$[A-Za-z_][A-Za-z_.:]*\d?$"
+    r"^\[\w+\]+$|\$\(|\{%|#\{|%\(\w+\)|^\$[A-Za-z_][A-Za-z_.:]*\d?$"
     r"|^%\w+%$|^%[sdvqr]$|^(?:~|\.\.?)[/\\]|^(?:/[a-z_.][\w.-]*)+/?$(?<![A-Z])|^[A-Z]:\\"
     r"|^(?:env|file|vault|arn):|^-----|^[\w.]+@[a-z.]+\.(?:com|org|net)$"
 )
+_FIELD = re.compile(r"\{[\w.\[\]'\"!:()]*\}|<[\w .|/-]+>")
 _TEMPLATE_OR_PATTERN = re.compile(r"\{\{|\$\{|://|\[[^\]]{0,40}(?:a-[fz]|0-9)")
 _SAMPLE = re.compile(
     r"(?:(?:my|your|the|a|some|new|old|test|fake|dummy|example|sample|bad|wrong|invalid|valid|api|access|auth"
@@ -81,7 +82,12 @@ def is_literal(value: str) -> bool:
     if len(value) < 4 or placeholders.ANY.search(value) or _SAMPLE.fullmatch(value[:80]):
         return False
     start = value[:400]
-    return not _TEMPLATE_OR_PATTERN.search(start) and (not _REFERENCE.search(start) or is_random(value))
+    if _TEMPLATE_OR_PATTERN.search(start):
+        return False
+    # A password may hold brackets by chance. Then what stands around them looks like a password too.
+    rest, fields = _FIELD.subn("", start)
+    is_reference = _REFERENCE.search(start) or (fields and not is_distinctive(rest))
+    return not is_reference or is_random(value)
 
 
 def is_random(value: str) -> bool:
