@@ -13,7 +13,7 @@ from cascade_lsp.onboarding.doctor.examination import examine
 from cascade_lsp.onboarding.init import write_config
 from scripts import tools
 from tests import java
-from tests.projects import CALC, FIXED, PAIR, write
+from tests.projects import CALC, FIXED, write
 from tests.scripted.turns import Call
 
 pytestmark = pytest.mark.slow
@@ -102,7 +102,7 @@ async def test_init_gives_a_healthy_gate_that_catches_a_seeded_bug(
     elif project == "rust":
         request.getfixturevalue("cargo")
 
-    write_config(root, await trial.tried(root, detect.checks(root), print), **PAIR)
+    write_config(root, await trial.tried(root, detect.checks(root), print), primary="box/small", escalation="box/large")
     engine = Engine(root)
     assert [check.kind for check in engine.config.gate.checks] == kinds
     assert [found async for found in examine(root) if found.health != "ok"] == []
