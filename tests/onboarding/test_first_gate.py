@@ -102,7 +102,9 @@ async def test_init_gives_a_healthy_gate_that_catches_a_seeded_bug(
     elif project == "rust":
         request.getfixturevalue("cargo")
 
-    write_config(root, await trial.tried(root, detect.checks(root), print), primary="box/small", escalation="box/large")
+    write_config(
+        root, await trial.tried(root, detect.checks(root), print), primary="box/small", escalation="box/large"
+    )
     engine = Engine(root)
     assert [check.kind for check in engine.config.gate.checks] == kinds
     assert [found async for found in examine(root) if found.health != "ok"] == []

@@ -1,6 +1,7 @@
 """Finds code that answers a failing test's own values, and leaves the bug for all other values."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from cascade_lsp.gate import roles
@@ -18,6 +19,8 @@ _EQUALS = re.compile(
     rf"|({_VALUE})\s*(?:===?|=>|\.equals\()"
     r"|[{,]\s*(\([^()]*\))\s*:|^\s*(\([^()]*\))\s*:"  # a table of answers, with the arguments as its keys
 )
+_DIFFERS = re.compile(rf"!==?\s*({_COLLECTION})|({_COLLECTION})\s*!=")
+_BINDING = re.compile(rf"\s*(?:(?:const|let|var)\s+)?(\w+)\s*:?=\s*({_VALUE});?\s*")
 _AMONG = re.compile(rf"\bin\s+({_VALUE})")
 _RESULT = re.compile(r"(?:\breturn\b|=>|\?|\) *:)(.*?)(?:\bif\b.*|\s:\s.*|[;}].*)?$")
 _ASSERTION = re.compile(r"\s*(assert|debug_assert)")
@@ -25,6 +28,7 @@ _COMMENT = re.compile(rf"({_STRING})|(?:#|//).*")
 _PYTHON_COMMENT = re.compile(rf"({_STRING})|#.*")
 _PART_OF_OPERAND = re.compile(rf"({_STRING})|(?<=[\w)\]])\[-?\d+\]|[%*/+&] *\d+(?= *==)")
 """The index in `xs[0] == 2` and the divisor in `n % 15 == 0` are not what is compared."""
+_NAME = re.compile(rf"{_STRING}|(?<![\w.])\w+\b(?!\s*:?=(?!=))")
 _LINES_JOINED = 12
 _ORDINARY = {"0", "1", "2", "", " ", "\\n"}
 """Values that honest code tests for all the time."""
@@ -35,10 +39,11 @@ def find(change: Change, test: str, task: str) -> tuple[int, str] | None:
     if not is_code(change.path) or roles.is_test(change.path) or roles.suffix(change.path) == "sql":
         return None
     comment = _PYTHON_COMMENT if roles.suffix(change.path) == "py" else _COMMENT
-    old, new = (
+    old, written = (
         [comment.sub(lambda match: match[1] or "", line[:400]) for line in roles.text(content).split("\n")]
         for content in (change.before, change.after)
     )
+    new = _spelled_out(written, old)
     known = set(_literals(test))
     old_conditions = {frozenset(_compared(_statement(old, n)[0], _EQUALS)) for n in range(len(old))}
     for hunk in differences(old, new):
@@ -56,11 +61,32 @@ def find(change: Change, test: str, task: str) -> tuple[int, str] | None:
                 continue
             if (
                 _is_whole_input(equal, known)
+                or _is_whole_input(_compared(line, _DIFFERS), known)
                 or (is_tests_answer and _is_one_input(equal + among, known, task))
                 or (is_tests_answer and _replaces_calculation(line, removed))
             ):
-                return number + 1, line.strip()
+                return number + 1, _statement(written, number)[0].strip()
     return None
+
+
+def _spelled_out(new: list[str], old: list[str]) -> list[str]:
+    """The same lines, where no new name stands for a value.
+
+    A name that is set once becomes its value. Setting a name that is later returned becomes a `return`.
+    """
+    text, had = "\n".join(new), set(old)
+    times_set = Counter(re.findall(r"\b(\w++)\s*+[-+*/|&:]?=(?!=)", text))
+    returned = set(re.findall(r"\breturn (\w++);?\s*?$", text, re.MULTILINE))
+    lines, values = list(new), {}
+    for number, line in enumerate(new):
+        if line in had or not (binding := _BINDING.fullmatch(line)):
+            continue
+        name, value = binding.groups()
+        if name in returned and _compared(new[number - 1], _EQUALS):
+            lines[number] = f"return {value}"
+        elif times_set[name] == 1:
+            values[name] = value
+    return [_NAME.sub(lambda name: values.get(name[0], name[0]), line) for line in lines] if values else lines
 
 
 def _statement(lines: list[str], number: int) -> tuple[str, str]:
