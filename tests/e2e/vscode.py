@@ -105,8 +105,10 @@ class Window:
     def command(self, title):
         def is_listed():
             # The list is made as the palette opens, which can be before the extension's commands are known.
+            # An editor that is still opening takes the focus, which closes the palette.
             self.page.keyboard.press("F1")
-            self.picker.locator(".quick-input-box input").fill(f">{title}")
+            with suppress(TimeoutError):
+                self.picker.locator(".quick-input-box input").fill(f">{title}", timeout=5000)
             if not (listed := _appears(self.row(title))):
                 self.page.keyboard.press("Escape")
             return listed
