@@ -95,6 +95,10 @@ class Watcher:
             for path, entry in self.files.items() if folder in real else ():
                 if ("/" + path).endswith("/" + real.rpartition(folder)[2]) and self.is_same(real, entry):
                     return entry
+        # Elsewhere, an equal file of the same name may be a build's copy, or a twin that was always there.
+        for path, entry in self.files.items() if os.path.isfile(real) else ():
+            if path.rpartition("/")[2] == real.rpartition("/")[2] and self.is_same(real, entry):
+                self.marks[entry[0]] = 1
         return None
 
     def is_same(self, path: str, entry: "Any") -> bool:
