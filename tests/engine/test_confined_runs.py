@@ -164,9 +164,12 @@ async def test_the_network_is_allowed_once_and_for_that_command_only(server, pro
         await Engine(project).run(TASK)
 
 
-@pytest.mark.parametrize("answer", [consent.ALLOW, consent.RUN_UNCONFINED])
+@pytest.mark.parametrize(
+    ("answer", "refusal"),
+    [(consent.ALLOW, "no model was called"), (consent.RUN_UNCONFINED, "no code from a model was run")],
+)
 async def test_another_repository_at_the_same_path_inherits_no_answer(
-    server, project, store, monkeypatch, answer
+    server, project, store, monkeypatch, answer, refusal
 ):
     if not identity.created_after(app_project(project, IN_SERVICE, store.env), 0):
         pytest.skip("this file system keeps no creation times")
@@ -176,7 +179,7 @@ async def test_another_repository_at_the_same_path_inherits_no_answer(
     assert (await Engine(project).run(TASK, ask=Answers(answer))).evidence == "proven"
     shutil.rmtree(project)
     app_project(project, IN_SERVICE, store.env)
-    with pytest.raises(ConfigError, match="no model was called"):
+    with pytest.raises(ConfigError, match=refusal):
         await Engine(project).run(TASK)
 
 
