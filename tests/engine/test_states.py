@@ -5,7 +5,7 @@ from cascade_lsp.errors import UsageError
 from cascade_lsp.record.runs import Task
 from cascade_lsp.workers.agent.tools import Toolbox
 from tests.moves import FIX, SPOIL, TASK, edit
-from tests.projects import BROKEN
+from tests.projects import BROKEN, PYTEST
 from tests.scripted.turns import Call, Say
 
 
@@ -54,7 +54,7 @@ async def test_an_undone_change_is_no_saving_and_a_follow_up_leaves_it_out(serve
 
 async def test_an_undone_follow_up_takes_the_change_that_it_included_with_it(server, engine_for, project):
     server.script("small", *FIX, edit("a + b + 0", "a + b"), Say(), edit("b + a"), Say())
-    engine = engine_for(route={"mode": "primary"})
+    engine = engine_for(route={"mode": "primary"}, gate={"require": "unbroken", "checks": [PYTEST]})
     await engine.run(Task(TASK))
     await engine.apply_if_verified(await engine.run(Task("also add zero", follows="latest")))
     await engine.undo()

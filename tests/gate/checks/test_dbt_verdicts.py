@@ -25,7 +25,7 @@ async def test_a_bad_ref_fails_though_an_old_green_result_is_in_the_copy(shop, i
 async def test_a_change_under_a_selector_that_matches_nothing_is_unverified(shared_shop, isolation):
     checks = [{**DBT[0], "run": "dbt build --select tag:none"}]
     verdict = await judge(shared_shop, {CUSTOMERS: REWORD}, checks, isolation=isolation)
-    assert (verdict.status, verdict.reason) == ("unverified", "nothing was checked")
+    assert (verdict.status, verdict.reason) == ("unverified", f"no check reaches {CUSTOMERS}")
 
 
 async def test_a_model_cannot_turn_its_contract_off(shared_shop, isolation):
