@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cascade_lsp.events import ChallengeResult, CheckStatus, Evidence
+from cascade_lsp.gate.data_diff import ModelDiff
 
 TestOutcome = Literal["passed", "failed", "skipped"]
 
@@ -92,6 +93,12 @@ class CheckResult:
     """With `job.traces_calls`: the project's functions that the tests called, as `path::name`."""
     is_plain: bool = False
     """The kind got no report, so only the exit status and the output were read."""
+    data_diff: tuple[ModelDiff, ...] = ()
+    """On a change: the data models that it may alter, each beside the baseline's."""
+    uncompared: tuple[str, ...] = ()
+    """The data models that it may alter, and that could not be compared. Each comes with the reason."""
+    notes: tuple[str, ...] = ()
+    """What the user must know before they take the change."""
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -178,6 +185,10 @@ class Verdict:
     unreached_lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     test_edits: tuple[str, ...] = ()
     """The existing tests that the change alters or removes."""
+
+    @property
+    def data_diff(self) -> tuple[ModelDiff, ...]:
+        return tuple(diff for check in self.checks for diff in check.data_diff)
 
 
 @dataclass(frozen=True)

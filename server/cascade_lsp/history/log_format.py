@@ -107,7 +107,8 @@ def _without_secrets(fields: list[tuple[str, Any]]) -> Document:
 
 
 def _shown_part(check: CheckResult) -> CheckResult:
-    return CheckResult(check.name, check.status, check.summary, check.seconds, check.findings)
+    shown = (check.name, check.status, check.summary, check.seconds, check.findings)
+    return CheckResult(*shown, data_diff=check.data_diff)
 
 
 @cache

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from cascade_lsp.events import Action, AttemptVerdict, ChallengeResult, Evidence, Lane, Outcome
+from cascade_lsp.gate.data_diff import ModelDiff
 from cascade_lsp.gate.results import ChallengeTest, CheckResult, Finding, Target
 from cascade_lsp.models.messages import Usage
 from cascade_lsp.workspace.changes import ChangeSet
@@ -40,6 +41,8 @@ class Task:
     """Lowers `limits.cost_usd`, as when a batch has little left."""
     keep_test: bool = False
     """The challenger's test joins the change."""
+    same_rows: bool = False
+    """A data model whose rows change fails the attempt."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,10 @@ class Attempt:
     challenge: Challenge | None = None
     unreached_lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     test_edits: tuple[str, ...] = ()
+
+    @property
+    def data_diff(self) -> tuple[ModelDiff, ...]:
+        return tuple(diff for check in self.checks for diff in check.data_diff)
 
     @property
     def is_refuted(self) -> bool:
@@ -238,6 +245,7 @@ def _findings(attempt: Attempt) -> dict[str, Any]:
         "challenge": attempt.challenge and attempt.challenge.to_json(),
         "unreached_lines": {path: list(lines) for path, lines in attempt.unreached_lines.items()},
         "test_edits": list(attempt.test_edits),
+        "data_diff": [diff.to_json() for diff in attempt.data_diff],
         "message": attempt.message,
     }
 
