@@ -14,7 +14,7 @@ from scripts import tools
 from tests.refusing import WITHOUT_NAMESPACES
 from tests.scripted.server import ScriptedServer
 
-pytest_plugins = ["tests.markers"]
+pytest_plugins = ["tests.markers", "tests.agents"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
