@@ -10,7 +10,7 @@ from cascade_lsp.models.messages import Message, Tool
 from cascade_lsp.models.model import Model
 from tests.scripted.turns import Raw
 
-every_kind = pytest.mark.parametrize("kind", ["openai", "anthropic", "ollama"])
+every_kind = pytest.mark.parametrize("kind", ["openai", "responses", "anthropic", "ollama"])
 
 READ = Tool(
     "read_file",

@@ -21,7 +21,8 @@ def priced(server, kind="openai", price=PRICE):
 
 
 def output_limit(request):
-    return request.body.get("max_tokens") or request.body["options"]["num_predict"]
+    body = request.body
+    return body.get("max_tokens") or body.get("max_output_tokens") or body["options"]["num_predict"]
 
 
 @pytest.fixture

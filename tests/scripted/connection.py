@@ -11,7 +11,12 @@ from http.server import BaseHTTPRequestHandler
 from tests.scripted.formats import FORMATS
 from tests.scripted.turns import Drop, Hang, Raw, Status
 
-COMPLETIONS = {"/chat/completions": "openai", "/v1/messages": "anthropic", "/api/chat": "ollama"}
+COMPLETIONS = {
+    "/chat/completions": "openai",
+    "/responses": "responses",
+    "/v1/messages": "anthropic",
+    "/api/chat": "ollama",
+}
 
 
 @dataclass

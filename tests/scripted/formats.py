@@ -1,4 +1,4 @@
-"""An answer in each of the three wire formats, whole and as a stream of events."""
+"""An answer in each of the four wire formats, whole and as a stream of events."""
 
 import itertools
 import json
@@ -77,6 +77,100 @@ class OpenAI:
         return (
             {"usage": {**usage, "prompt_tokens_details": {"cached_tokens": say.cached}}} if say.usage else {}
         )
+
+
+class Responses:
+    """A call to a tool that the request offers as `custom` is free text: the call's `input` argument."""
+
+    stream_type = "text/event-stream"
+    error = OpenAI.error
+
+    def frame(self, event):
+        return f"event: {event.get('type')}\ndata: {json.dumps(event)}\n\n"
+
+    def whole(self, say, request):
+        output = []
+        if say.reasoning:
+            summary = [{"type": "summary_text", "text": say.reasoning}]
+            output.append(self._item("rs", "reasoning", summary=summary, encrypted_content=SIGNATURE))
+        if say.text:
+            content = [{"type": "output_text", "text": say.text, "annotations": [], "logprobs": []}]
+            phase = "commentary" if say.calls else "final_answer"
+            about = {"role": "assistant", "status": "completed", "phase": phase}
+            output.append(self._item("msg", "message", content=content, **about))
+        output += [self._call(say, call, request) for call in say.calls]
+        if say.cut_off and output:
+            output[-1]["status"] = "incomplete"
+        sent, written = _counts(say, request)
+        usage = {
+            "input_tokens": sent,
+            "input_tokens_details": {"cached_tokens": say.cached, "cache_write_tokens": 0},
+            "output_tokens": written,
+            "output_tokens_details": {"reasoning_tokens": min(written, len(say.reasoning) // 4)},
+            "total_tokens": sent + written,
+        }
+        return {
+            "id": f"resp_{next(_serial)}",
+            "object": "response",
+            "created_at": 1,
+            "model": request.model,
+            "status": "incomplete" if say.cut_off else "completed",
+            "error": None,
+            "incomplete_details": {"reason": "max_output_tokens"} if say.cut_off else None,
+            "output": output,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "usage": usage if say.usage else None,
+        }
+
+    def events(self, say, request):
+        whole = self.whole(say, request)
+        begun = {**whole, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+        events = [("created", {"response": begun}), ("in_progress", {"response": begun})]
+        for index, item in enumerate(whole["output"]):
+            events += [(kind, {"output_index": index, **rest}) for kind, rest in self._item_events(item)]
+        events.append((whole["status"], {"response": whole}))
+        for number, (kind, rest) in enumerate(events):
+            yield {"type": f"response.{kind}", "sequence_number": number, **rest}
+
+    def _item(self, prefix, kind, **fields):
+        return {"id": f"{prefix}_{next(_serial)}", "type": kind, **fields}
+
+    def _call(self, say, call, request):
+        about = {"call_id": f"call_{next(_serial)}", "name": call.name, "status": "completed"}
+        for offered in request.body.get("tools") or ():
+            for tool in offered.get("tools") or [offered]:
+                if tool.get("name") == call.name:
+                    about |= {} if tool is offered else {"namespace": offered["name"]}
+                    if tool["type"] == "custom":
+                        return self._item("ctc", "custom_tool_call", input=call.arguments["input"], **about)
+        return self._item("fc", "function_call", arguments=_arguments(say, call), **about)
+
+    def _item_events(self, item):
+        where = {"item_id": item["id"]}
+        if item["type"] == "reasoning":
+            empty, where = {"summary": [], "encrypted_content": None}, {**where, "summary_index": 0}
+            inner = self._part(item["summary"][0], "reasoning_summary_part", "reasoning_summary_text")
+        elif item["type"] == "message":
+            empty, where = {"content": [], "status": "in_progress"}, {**where, "content_index": 0}
+            inner = self._part(item["content"][0], "content_part", "output_text", logprobs=[])
+        else:
+            field = "input" if "input" in item else "arguments"
+            empty = {field: "", "status": "in_progress"}
+            inner = self._text(f"{item['type']}_{field}", field, item[field])
+        yield "output_item.added", {"item": {**item, **empty}}
+        yield from ((kind, {**where, **rest}) for kind, rest in inner)
+        yield "output_item.done", {"item": item}
+
+    def _part(self, part, part_event, text_event, **more):
+        yield f"{part_event}.added", {"part": {**part, "text": ""}}
+        yield from self._text(text_event, "text", part["text"], **more)
+        yield f"{part_event}.done", {"part": part}
+
+    def _text(self, event, field, text, **more):
+        yield from ((f"{event}.delta", {"delta": piece, **more}) for piece in _pieces(text))
+        yield f"{event}.done", {field: text, **more}
 
 
 class Anthropic:
@@ -191,4 +285,4 @@ class Ollama:
         return {"done": True, "done_reason": "length" if say.cut_off else "stop", **usage}
 
 
-FORMATS = {"openai": OpenAI(), "anthropic": Anthropic(), "ollama": Ollama()}
+FORMATS = {"openai": OpenAI(), "responses": Responses(), "anthropic": Anthropic(), "ollama": Ollama()}

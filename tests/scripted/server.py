@@ -1,4 +1,4 @@
-"""A model server on loopback that plays scripted turns, in all three wire formats."""
+"""A model server on loopback that plays scripted turns, in all four wire formats."""
 
 import collections
 import contextlib
@@ -18,6 +18,7 @@ from tests.scripted.turns import Say, Status
 
 __all__ = ["Request", "ScriptedServer"]
 
+UNDER_V1 = ("openai", "responses")
 PRICED = {"small": {"price": {"input": 1, "output": 2}}, "large": {"price": {"input": 10, "output": 20}}}
 
 
@@ -74,7 +75,7 @@ class ScriptedServer:
 
     def provider(self, kind="openai", **keys):
         """A [providers.NAME] table for this server."""
-        return {"kind": kind, "base_url": self.url + "/v1" * (kind == "openai"), "models": PRICED, **keys}
+        return {"kind": kind, "base_url": self.url + "/v1" * (kind in UNDER_V1), "models": PRICED, **keys}
 
     def built_ins(self, *served):
         """Tables that take every built-in provider off its real address.
@@ -84,7 +85,7 @@ class ScriptedServer:
         tables = {}
         for name, preset in BUILT_IN.items():
             base = self.url if name in served else f"{self.url}/absent"
-            tables[name] = {"base_url": base + "/v1" * (preset["kind"] == "openai")}
+            tables[name] = {"kind": preset["kind"], "base_url": base + "/v1" * (preset["kind"] in UNDER_V1)}
         return tables
 
     def configure(self, kind="openai", *, served=(), tables=None, **keys):

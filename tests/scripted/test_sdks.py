@@ -65,6 +65,31 @@ def test_the_anthropic_sdk_reads_thinking_text_calls_and_usage(server, anthropic
     assert (usage.input_tokens, usage.cache_read_input_tokens, usage.output_tokens) == (20, 100, 30)
 
 
+@pytest.mark.parametrize("streamed", [False, True])
+def test_the_openai_sdk_reads_a_response(server, openai, streamed):
+    server.script("small", BUSY)
+    if streamed:
+        with openai.responses.stream(model="small", input="Fix it.") as stream:
+            written = "".join(event.delta for event in stream if event.type == "response.output_text.delta")
+            reply = stream.get_final_response()
+        assert written == BUSY.text
+    else:
+        reply = openai.responses.create(model="small", input="Fix it.")
+    reasoning, _, *calls = reply.output
+    assert (reasoning.summary[0].text, reply.output_text) == (BUSY.reasoning, BUSY.text)
+    assert [(call.name, json.loads(call.arguments)) for call in calls] == CALLS
+    assert (reply.usage.input_tokens, reply.usage.input_tokens_details.cached_tokens) == (120, 100)
+
+
+def test_the_openai_sdk_reads_a_call_to_a_custom_tool_in_a_namespace(server, openai):
+    server.script("small", Call("patch", input="*** Begin Patch"))
+    inner = [{"type": "custom", "name": "patch"}]
+    tools = [{"type": "namespace", "name": "files", "description": "Files.", "tools": inner}]
+    *_, last = openai.responses.create(model="small", input="Fix it.", tools=tools, stream=True)
+    (call,) = last.response.output
+    assert (call.type, call.namespace, call.input) == ("custom_tool_call", "files", "*** Begin Patch")
+
+
 def test_both_sdks_see_the_output_limit(server, openai, anthropic):
     server.always("small", Say("half of", cut_off=True))
     assert openai.chat.completions.create(**ASK).choices[0].finish_reason == "length"

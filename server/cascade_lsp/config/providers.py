@@ -1,17 +1,25 @@
 """Providers and their models: the part of the settings that only the user's own file may hold."""
 
 import ipaddress
-import os
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
+from cascade_lsp.config.credentials import Credentials, secret_in
 from cascade_lsp.config.table import AnyCase, SettingsTable
-from cascade_lsp.errors import ConfigError
 
-Kind = Literal["openai", "anthropic", "ollama"]
+Kind = Literal["openai", "responses", "anthropic", "ollama"]
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_FRAMING_HEADERS = {"accept-encoding", "connection", "content-length", "content-type", "transfer-encoding"}
+_KEY_HEADERS = {"authorization", "x-api-key", "api-key", "x-goog-api-key"}
+# With these changed, a reply could not be read, or could cost more than the spending cap set aside for it.
+_OWN_FIELDS = {"model", "messages", "input", "tools", "stream", "n"}
+_OUTPUT_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
 
 def _preset(kind: Kind, base_url: str, api_key_env: str | None = None) -> dict[str, Any]:
@@ -27,6 +35,18 @@ BUILT_IN = {
     "lmstudio": _preset("openai", "http://127.0.0.1:1234/v1"),
     "llamacpp": _preset("openai", "http://127.0.0.1:8080/v1"),
 }
+
+
+def migrated(user_file: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A table that moves `openai` to another server and names no kind was written for Chat Completions."""
+    providers = user_file.get("providers")
+    table = providers.get("openai") if isinstance(providers, dict) else None
+    if not (isinstance(providers, dict) and isinstance(table, dict)) or "kind" in table:
+        return user_file
+    address = str(table.get("base_url", BUILT_IN["openai"]["base_url"]))
+    if re.match(r"\s*https://([\w-]+\.)?api\.openai\.com(:443)?/", address, re.I):
+        return user_file
+    return {**user_file, "providers": {**providers, "openai": {**table, "kind": "openai"}}}
 
 
 class Price(SettingsTable):
@@ -48,6 +68,18 @@ class ModelSettings(SettingsTable):
     max_output_tokens: int | None = Field(default=None, ge=16)
     temperature: float | None = Field(default=None, ge=0)
     price: Price | None = None
+    effort: Annotated[str, AnyCase] | None = Field(default=None, min_length=1)
+    """Not a fixed list: vendors keep adding levels, and each names its own when it refuses one."""
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @field_validator("extra_body")
+    @classmethod
+    def _leaves_our_fields_alone(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in fields.keys() & _OUTPUT_LIMITS:
+            raise ValueError(f"cannot hold `{name}`; set the model's max_output_tokens instead")
+        for name in fields.keys() & _OWN_FIELDS:
+            raise ValueError(f"cannot hold `{name}`, which Cascade sets itself")
+        return fields
 
 
 class Provider(SettingsTable):
@@ -56,7 +88,60 @@ class Provider(SettingsTable):
     api_key_env: str | None = None
     auth: Annotated[Literal["key", "passthrough"], AnyCase] = "key"
     timeout: float = Field(default=600, gt=0)
+    headers: dict[str, str] = Field(default_factory=dict)
+    header_env: dict[str, str] = Field(default_factory=dict)
+    """For each secret header, the environment variable that holds its value."""
+    query: dict[str, str] = Field(default_factory=dict)
     models: dict[str, ModelSettings] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _move_the_query_out_of_the_address(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and isinstance(url := data.get("base_url"), str)):
+            return data
+        address, _, in_address = url.strip().partition("#")[0].partition("?")
+        query = data.get("query", {})
+        if isinstance(query, dict):
+            query = {**dict(parse_qsl(in_address, keep_blank_values=True)), **query}
+        return {**data, "base_url": address, "query": query}
+
+    @field_validator("headers", "header_env", "query", mode="before")
+    @classmethod
+    def _as_text(cls, table: Any) -> Any:
+        """TOML reads `2024-10-21`, `2` and `true` as other types if they have no quotes."""
+        if not isinstance(table, dict):
+            return table
+        return {
+            name: value if isinstance(value, str | list | dict) else str(value).lower()
+            for name, value in table.items()
+        }
+
+    @field_validator("headers", "header_env")
+    @classmethod
+    def _are_headers(cls, table: dict[str, str]) -> dict[str, str]:
+        for name, value in table.items():
+            if not _HEADER_NAME.fullmatch(name.strip()):
+                raise ValueError("a header's name has only letters, digits and dashes, such as x-team")
+            if name.strip().lower() in _FRAMING_HEADERS:
+                raise ValueError(f"cannot hold `{name}`, which Cascade sets itself")
+            if not (value.isascii() and value.strip().isprintable()):
+                raise ValueError(f"`{name}` must be one line of ASCII text")
+        return {name.strip().lower(): value.strip() for name, value in table.items()}
+
+    @field_validator("headers")
+    @classmethod
+    def _hold_no_key(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name in headers.keys() & _KEY_HEADERS:
+            raise ValueError(f"`{name}` is a key: put it in a variable, and name that in header_env")
+        return headers
+
+    @field_validator("header_env")
+    @classmethod
+    def _are_variable_names(cls, variables: dict[str, str]) -> dict[str, str]:
+        for name, variable in variables.items():
+            if not variable.isidentifier():
+                raise ValueError(f"`{name}` must name an environment variable, not hold the value itself")
+        return variables
 
     @field_validator("base_url")
     @classmethod
@@ -85,24 +170,18 @@ class Provider(SettingsTable):
             return self.host.rpartition(".")[2] == "localhost"
         return address.is_loopback or address.is_unspecified
 
+    @property
+    def secret_variables(self) -> list[str]:
+        return [*filter(None, [self.api_key_env]), *self.header_env.values()]
+
     def key(self) -> str | None:
-        """The key, read when it is needed so that no settings object ever holds one."""
-        if not self.api_key_env:
-            return None
-        key = os.environ.get(self.api_key_env, "").strip()
-        if not key:
-            raise ConfigError(
-                f"{self.api_key_env} is not set",
-                code="key_missing",
-                hint=f"export your key for {self.base_url} in it",
-            )
-        if not (key.isascii() and key.isprintable()):
-            raise ConfigError(
-                f"{self.api_key_env} holds a character that no key has",
-                code="key_malformed",
-                hint="copy the key again",
-            )
-        return key
+        return self.credentials().key
+
+    def credentials(self, *, with_key: bool = True) -> Credentials:
+        """Read when they are needed, so that no settings object ever holds one. Raises ConfigError."""
+        headers = {name: secret_in(variable, self.host) for name, variable in self.header_env.items()}
+        variable = self.api_key_env if with_key else None
+        return Credentials(secret_in(variable, self.host) if variable else None, headers)
 
 
 @dataclass(frozen=True)

@@ -162,5 +162,5 @@ class Config(UserFile, ProjectFile):
     @property
     def secret_variables(self) -> frozenset[str]:
         """The environment variables that hold keys, which no check or command may see."""
-        names = [provider.api_key_env for provider in self.providers.values()]
+        names = [name for provider in self.providers.values() for name in provider.secret_variables]
         return frozenset(name for name in (*names, self.server.get("token_env")) if isinstance(name, str))

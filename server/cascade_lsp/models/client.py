@@ -11,12 +11,22 @@ from urllib.parse import urlsplit
 import httpx
 
 from cascade_lsp import __version__
+from cascade_lsp.config.credentials import Credentials
 from cascade_lsp.config.providers import Provider
 from cascade_lsp.errors import ConfigError, ModelError
+from cascade_lsp.models import outgoing
 from cascade_lsp.models.certificates import tls_context
-from cascade_lsp.models.faults import Interrupted, Rejected, Unreachable, complaint, status_in_stream
+from cascade_lsp.models.faults import (
+    Interrupted,
+    Rejected,
+    Unreachable,
+    complaint,
+    error_in,
+    status_in_stream,
+)
 from cascade_lsp.models.framing import MAX_EVENT_MIB, EventParser, NotJson
-from cascade_lsp.models.loose import at, parsed
+from cascade_lsp.models.loose import parsed
+from cascade_lsp.redaction import known
 
 CONNECT_SECONDS = 10
 LOOKUP_SECONDS = 5
@@ -25,10 +35,11 @@ _SHOWN_CHARS = 400
 
 
 class ProviderClient:
-    def __init__(self, provider: Provider) -> None:
-        self.provider = provider
+    def __init__(self, provider: Provider, credentials: Credentials | None = None) -> None:
+        """`credentials` are used in place of those in the environment."""
+        self.provider, self._given = provider, credentials
         self._client: httpx.AsyncClient | None = None
-        self._key: str | None = None
+        self._credentials = Credentials()
         parts = urlsplit(provider.base_url)
         self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
         """For messages: without any password."""
@@ -36,10 +47,12 @@ class ProviderClient:
     def open(self) -> httpx.AsyncClient:
         """Connects to nothing yet. Raises ConfigError if the key is missing."""
         if self._client is None:
-            self._key = self.provider.key()
+            self._credentials = self._given or self.provider.credentials()
+            known.learn(self._credentials.values)
+            headers = outgoing.headers(self.provider, self._credentials)
             try:
                 self._client = httpx.AsyncClient(
-                    headers=self._headers(),
+                    headers={"user-agent": f"cascade/{__version__}", **headers},
                     # Silence is timed by the caller, who can tell a keep-alive from progress.
                     timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
                     # Certificates are slow to load, and plain HTTP with no redirects never needs them.
@@ -88,9 +101,7 @@ class ProviderClient:
 
     def shown(self, said: str) -> str:
         """A server's words as one short, printable line. Some servers echo the key that they reject."""
-        if self._key and len(self._key) > 5:  # Shorter ones are placeholders, and occur in plain words.
-            for form in (self._key, json.dumps(self._key)[1:-1]):
-                said = said.replace(form, "[key]")
+        said = self._credentials.hidden_in(said)
         printable = "".join(char if char.isprintable() else " " for char in said[: _SHOWN_CHARS * 10])
         return " ".join(printable.split())[:_SHOWN_CHARS]
 
@@ -101,7 +112,7 @@ class ProviderClient:
         content = body and json.dumps(body, ensure_ascii=False).encode(errors="replace")
         method, headers = ("POST", {"content-type": "application/json"}) if content else ("GET", {})
         try:
-            url = self.provider.base_url + path
+            url = outgoing.url(self.provider, path)
             async with self.open().stream(method, url, content=content or None, headers=headers) as response:
                 if not response.is_success:
                     raise await self._rejection(response)
@@ -127,16 +138,9 @@ class ProviderClient:
         return Rejected(response.status_code, self.shown(said), response.headers)
 
     def _unless_an_error(self, event: Any) -> Any:
-        if at(event, "error"):
-            raise Rejected(status_in_stream(event), self.shown(complaint(event)))
+        if error := error_in(event):
+            raise Rejected(status_in_stream(error), self.shown(complaint(error)))
         return event
 
     def _cause(self, error: Exception) -> str:
         return self.shown(str(error)) or type(error).__name__
-
-    def _headers(self) -> dict[str, str]:
-        headers = {"user-agent": f"cascade/{__version__}"}
-        if self.provider.kind == "anthropic":
-            headers["anthropic-version"] = "2023-06-01"
-            return headers | ({"x-api-key": self._key} if self._key else {})
-        return headers | ({"authorization": f"Bearer {self._key}"} if self._key else {})

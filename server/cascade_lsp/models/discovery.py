@@ -18,7 +18,12 @@ from cascade_lsp.models.loose import at, count_at, list_at, text_at
 
 # Ollama sets aside memory for the whole context, and a model's own maximum may take tens of gigabytes.
 OLLAMA_CONTEXT_TOKENS = 32768
-_LISTS = {"openai": "/models", "anthropic": "/v1/models?limit=1000", "ollama": "/api/tags"}
+_LISTS = {
+    "openai": "/models",
+    "responses": "/models",
+    "anthropic": "/v1/models?limit=1000",
+    "ollama": "/api/tags",
+}
 _CONTEXT_KEYS = (
     "max_input_tokens",
     "context_length",

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from cascade_lsp.models.loose import at, count_at
+from cascade_lsp.models.loose import at, count_at, text_at
 from cascade_lsp.models.messages import Usage
 
 StopReason = Literal["done", "length", "refusal", "error"]
@@ -32,6 +32,22 @@ def openai_usage(usage: Any) -> Usage:
     details = at(usage, "prompt_tokens_details")
     read = count_at(details, "cached_tokens") or count_at(usage, "prompt_cache_hit_tokens")
     return Usage(sent, written, read, count_at(details, "cache_write_tokens"))
+
+
+def responses_stop(response: Any) -> StopReason:
+    """From the whole response, as it stands in a stream's last event."""
+    status, reason = text_at(response, "status"), text_at(response, "incomplete_details", "reason")
+    if status in ("failed", "cancelled"):
+        return "error"
+    if reason == "content_filter":
+        return "refusal"
+    return "length" if status == "incomplete" or reason else "done"
+
+
+def responses_usage(usage: Any) -> Usage:
+    sent, details = count_at(usage, "input_tokens"), at(usage, "input_tokens_details")
+    written = max(count_at(usage, "output_tokens"), sent and count_at(usage, "total_tokens") - sent)
+    return Usage(sent, written, count_at(details, "cached_tokens"), count_at(details, "cache_write_tokens"))
 
 
 def anthropic_stop(stop_reason: str) -> StopReason:

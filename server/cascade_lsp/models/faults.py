@@ -43,7 +43,14 @@ _NO_TOOLS = re.compile(
 )
 _NO_MODEL = re.compile(r"not[ _]found|not exist|no such|unknown model|invalid model|not a valid model", re.I)
 _BAD_KEY = re.compile(r"valid api[ _-]?key|api[ _-]?key (is )?(not valid|invalid|expired)", re.I)
-_STATUS_OF_TYPE = {"invalid_request_error": 400, "rate_limit_error": 429, "overloaded_error": 529}
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "context_length_exceeded": 400,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
+}
 
 
 class Rejected(ModelError):
@@ -111,9 +118,18 @@ def complaint(body: Any) -> str:
     return f"{words} ({code})" if words and code else words
 
 
+def error_in(event: Any) -> dict[str, Any] | None:
+    """`{"error": ...}` if this event of a stream is one. The Responses API has two shapes of its own."""
+    error = at(event, "error") or at(event, "response", "error")
+    if not error and at(event, "type") in ("error", "response.failed"):
+        error = event
+    return {"error": error} if error else None
+
+
 def status_in_stream(event: Any) -> int:
     """The HTTP status that this error would have had, had the stream not begun."""
     code = at(event, "error", "code")
     if isinstance(code, int) and 400 <= code < 600:
         return code
-    return _STATUS_OF_TYPE.get(text_at(event, "error", "type"), 500)
+    by_code = _STATUS_OF_TYPE.get(text_at(event, "error", "code"))
+    return by_code or _STATUS_OF_TYPE.get(text_at(event, "error", "type"), 500)

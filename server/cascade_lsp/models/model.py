@@ -12,7 +12,17 @@ from typing import Any, Self
 from cascade_lsp.config.providers import Kind, ModelRef
 from cascade_lsp.errors import ModelError
 from cascade_lsp.events import Activity, Emit, Notice, ignore
-from cascade_lsp.models import anthropic, discovery, ollama, openai, prices, replies, token_bounds
+from cascade_lsp.models import (
+    anthropic,
+    discovery,
+    ollama,
+    openai,
+    outgoing,
+    prices,
+    replies,
+    responses,
+    token_bounds,
+)
 from cascade_lsp.models.cap import Reservation, SpendingCap
 from cascade_lsp.models.client import ProviderClient
 from cascade_lsp.models.faults import ContextOverflow, Interrupted, NoTools, Rejected, Unreachable
@@ -24,7 +34,12 @@ from cascade_lsp.redaction import hide
 
 log = logging.getLogger(__name__)
 
-WIRES: dict[Kind, WireFormat] = {"openai": openai, "anthropic": anthropic, "ollama": ollama}
+WIRES: dict[Kind, WireFormat] = {
+    "openai": openai,
+    "responses": responses,
+    "anthropic": anthropic,
+    "ollama": ollama,
+}
 ASSUMED_CONTEXT_TOKENS = 32768
 _USUAL_OUTPUT_TOKENS, _MOST_OUTPUT_TOKENS = 16384, 32000
 _ACTIVITY_SECONDS = 0.25
@@ -97,11 +112,11 @@ class Model:
             output = min(max_output_tokens or self.max_output_tokens, self.max_output_tokens)
             heat = None if "temperature" in refused else temperature
             prompt = Prompt(self.ref, system, messages, tools, heat, output, self.context_tokens, refused)
-            body = self._wire.body(prompt)
+            body = self._body(prompt)
             reservation = await self._cap.reserve(self.ref, self._input_bound.of(prompt, body), output)
             if reservation.output_tokens < output:
                 prompt = replace(prompt, output_tokens=reservation.output_tokens)
-                body = self._wire.body(prompt)
+                body = self._body(prompt)
             try:
                 return await self._try(prompt, body, reservation, lost)
             except ModelError as error:
@@ -112,6 +127,9 @@ class Model:
                     Notice(f"{self.ref.id}: {error}; retry {retries.made} in {wait:.1f} s", warning=True)
                 )
             await asyncio.sleep(wait)
+
+    def _body(self, prompt: Prompt) -> dict[str, Any]:
+        return outgoing.with_settings(self._wire.body(prompt), self.ref, self.ref.provider.kind)
 
     def _adopt(self, facts: discovery.ModelFacts, published_context: int | None = None) -> None:
         settings = self.ref.settings
