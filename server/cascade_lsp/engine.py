@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from cascade_lsp.config import layers
 from cascade_lsp.config.layers import Overrides
@@ -17,7 +17,7 @@ from cascade_lsp.history.logs import RunLogs
 from cascade_lsp.record.entries import Marked
 from cascade_lsp.record.runs import Run, Task
 from cascade_lsp.routing.memory import ClassMemory, describe
-from cascade_lsp.run import follow_ups
+from cascade_lsp.run import choice, follow_ups
 from cascade_lsp.run.delivery import Buffers, Delivery, Write
 from cascade_lsp.run.questions import Ask
 from cascade_lsp.workspace.apply import recover
@@ -65,16 +65,17 @@ class Engine:
         # These bring in the HTTP client, which only a run needs.
         from cascade_lsp.run.assignments import checked
         from cascade_lsp.run.cascade import Cascade
-        from cascade_lsp.run.setup import Request, with_models
+        from cascade_lsp.run.setup import Request, for_answering, with_models
 
         if self._cascade:
             problem = "a run is already going in this workspace"
             raise UsageError(problem, code="busy", hint="wait for it, or cancel it")
         self._recover(emit)
-        config, logs = with_models(self.config), RunLogs(self.root, emit)
-        earlier = logs.load(task.follows) if task.follows else None
-        task, ask = checked(task, earlier), None if task.unattended else ask
-        request = Request(self.root, config, task, follow_ups.standing(earlier, logs), self._buffers(), ask)
+        config = with_models(for_answering(self.config) if task.answer_only else self.config)
+        logs = RunLogs(self.root, emit)
+        past = follow_ups.past(task, logs)
+        task, ask = checked(task, past), None if task.unattended else ask
+        request = Request(self.root, config, task, past, self._buffers(), ask)
         self._cascade = cascade = Cascade(request, logs, emit)
         try:
             run = await cascade.run()
@@ -87,6 +88,34 @@ class Engine:
         elif run.stands:
             follow_ups.pass_on(run, logs)
         return run
+
+    async def ask(
+        self, question: str, files: tuple[str, ...] = (), *, follows: str | None = None, emit: Emit = ignore
+    ) -> Run:
+        """Answers from the code. It is a run like any other, so that its cost is in the report."""
+        return await self.run(Task(question, files, follows=follows, answer_only=True), emit=emit)
+
+    async def reject(self, run_id: str | None = None, *, write: Write | None = None) -> Run:
+        """Takes the change back if it was applied, and counts it against its lane."""
+        run = self.find(run_id) if run_id else self.latest_change()
+        if not run.changes:
+            problem = f"run {run.id} offers no change, so there is none to reject"
+            raise UsageError(
+                problem, code="no_change", hint='go on from it with: cascade run --continue "..."'
+            )
+        if run.written:
+            try:
+                await self.undo(run.id, write=write)
+            except UsageError as error:
+                if error.code != "change_not_there":  # Else the user has already taken it out.
+                    raise
+        return self._turn_down(run, "rejected")
+
+    def redo(self, rejected: Run, why: str = "") -> Task:
+        """The task that `run` takes to the escalation model, with the reason for the rejection."""
+        from cascade_lsp.run.assignments import redo
+
+        return redo(rejected, why, follow_ups.standing(rejected, RunLogs(self.root)))
 
     def cancel(self) -> bool:
         return bool(self._cascade and self._cascade.cancel())
@@ -117,13 +146,11 @@ class Engine:
         return RunLogs(self.root).load(run_id)
 
     def waiting(self) -> Run | None:
-        """The change that awaits review: the latest run's, or the one that a failed follow-up left."""
-        logs = RunLogs(self.root)
-        try:
-            run = follow_ups.standing(logs.load(), logs)
-        except UsageError:
-            return None
-        return run if run and run.is_waiting else None
+        return follow_ups.waiting(RunLogs(self.root))
+
+    def latest_change(self) -> Run:
+        """What a command that names no run acts on."""
+        return follow_ups.latest_work(RunLogs(self.root))
 
     async def apply(
         self,
@@ -131,19 +158,21 @@ class Engine:
         *,
         only: Collection[str] | None = None,
         write: Write | None = None,
+        attempt: int | None = None,
         force: bool = False,
         unasked: bool = False,
         emit: Emit = ignore,
     ) -> Run:
         """Returns the run either applied, or with what kept it from being."""
         self._recover(emit)
-        run = self.find(run_id)
+        run = self.find(run_id) if run_id else self.latest_change()
         if run.state in ("discarded", "rejected") and not run_id:
             hint = f"to apply it anyway, name it: cascade apply {run.id}"
             raise UsageError(f"run {run.id} was {run.state}", code="turned_down", hint=hint)
         fresh = time.time() - self._judged_at.get(run.id, 0) < FRESH_SECONDS
         delivery = self._delivery(write)
         try:
+            run = choice.chosen(run, attempt, force, self.root, self._buffers(), RunLogs(self.root))
             return await delivery.apply(
                 run, only, self.config, fresh=fresh, force=force, unasked=unasked, emit=emit
             )
@@ -167,18 +196,8 @@ class Engine:
         return await self._delivery(write).undo((latest or self.find(run_id)).id)
 
     def discard(self, run_id: str | None = None) -> Run:
-        logs, run = RunLogs(self.root), self.find(run_id)
-        if not run.stands:
-            return run
-        with logs.amend(run.id) as log:
-            if log.run.applied:  # Read under the lock, since another process may be writing it.
-                problem = f"run {run.id} is already applied"
-                raise UsageError(problem, code="already_applied", hint="undo it instead")
-            log.append(Marked("discarded"))
-        if log.fault:
-            raise log.fault
-        follow_ups.pass_on(log.run, logs)
-        return log.run
+        run = self.find(run_id) if run_id else self.latest_change()
+        return self._turn_down(run, "discarded") if run.stands else run
 
     async def models(self) -> list["Offer"]:
         from cascade_lsp.models.catalog import offers
@@ -202,6 +221,19 @@ class Engine:
                 code="state_unwritable",
             )
         return forgotten
+
+    def _turn_down(self, run: Run, state: Literal["discarded", "rejected"]) -> Run:
+        logs = RunLogs(self.root)
+        with logs.amend(run.id) as log:
+            # Read under the lock, since another process may be writing it.
+            if log.run.applied and (state == "discarded" or not run.applied):
+                problem = f"run {run.id} is already applied"
+                raise UsageError(problem, code="already_applied", hint="undo it instead")
+            log.append(Marked(state))
+        if log.fault:
+            raise log.fault
+        follow_ups.pass_on(log.run, logs)
+        return log.run
 
     def _load(self, overrides: Overrides | None) -> Config:
         config = layers.load(self.root, overrides)

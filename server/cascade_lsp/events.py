@@ -6,8 +6,9 @@ from typing import Literal
 
 Lane = Literal["primary", "escalation"]
 CheckStatus = Literal["passed", "failed", "skipped", "not_run"]
-AttemptVerdict = Literal["passed", "failed", "unverified", "error"]
-Outcome = Literal["verified", "failed", "unverified", "error", "cancelled"]
+AttemptVerdict = Literal["passed", "failed", "unverified", "error", "question", "answered"]
+Outcome = Literal["verified", "failed", "unverified", "error", "cancelled", "question", "answered"]
+"""A `question` is the model's, and awaits a follow-up. `answered` is for a question of the user's."""
 Evidence = Literal["proven", "tested", "unbroken"]
 ChallengeResult = Literal["refuted", "confirmed", "inconclusive", "error"]
 Action = Literal["read", "edit", "run", "say"]

@@ -69,7 +69,7 @@ async def test_when_both_fail_the_workspace_is_byte_for_byte_as_it_was(server, e
     run = await engine.run(Task(TASK))
     assert run.outcome == "failed" and not run.changes and tree(project) == before
     assert "weak-edit" in engine.find().attempts[0].changes.diff()
-    with pytest.raises(UsageError, match="no change to apply"):
+    with pytest.raises(UsageError, match="--attempt 2 --force"):
         await engine.apply()
 
 
@@ -108,7 +108,7 @@ async def test_old_failures_are_asked_about_once_before_an_escalation(server, en
 
 
 async def test_an_unattended_run_asks_nothing_and_tries_the_primary_three_times(server, engine_for):
-    server.script("small", *FIX * 3)
+    server.script("small", *SPOIL * 3)
     asked = []
     run = await engine_for(OLD_FAILURE).run(Task(TASK, unattended=True), ask=answering(1, asked))
     assert [attempt.lane for attempt in run.attempts] == ["primary"] * 3 + ["escalation"] and not asked

@@ -8,7 +8,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-FINAL = ("verified", "failed", "unverified", "conflict")
+FINAL = ("verified", "failed", "unverified", "conflict", "question", "answered")
 
 
 @dataclass(frozen=True)

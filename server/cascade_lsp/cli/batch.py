@@ -24,6 +24,7 @@ _STATUSES = {
     "failed": status.FAILED,
     "invalid": status.USAGE,
     "conflict": status.CONFLICT,
+    "question": status.QUESTION,
     "unverified": status.UNVERIFIED,
 }
 

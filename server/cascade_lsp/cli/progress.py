@@ -21,6 +21,8 @@ MARKS: dict[str, tuple[str, Style]] = {
     "error": ("!", "red"),
     "invalid": ("!", "red"),
     "unverified": ("?", "yellow"),
+    "question": ("?", "cyan"),
+    "answered": ("✓", "green"),
     "skipped": ("!", "yellow"),
     "cancelled": ("-", "yellow"),
     "conflict": ("!", "yellow"),

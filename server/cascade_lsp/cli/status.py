@@ -7,10 +7,12 @@ from cascade_lsp.errors import CascadeError, ConflictError, ModelError
 if TYPE_CHECKING:
     from cascade_lsp.record.runs import Run
 
-OK, FAILED, USAGE, UNVERIFIED, MODEL, CONFLICT, CANCELLED = 0, 1, 2, 3, 4, 5, 130
+OK, FAILED, USAGE, UNVERIFIED, MODEL, CONFLICT, QUESTION, CANCELLED = 0, 1, 2, 3, 4, 5, 6, 130
 OF_OUTCOME = {
     "verified": OK,
     "passed": OK,
+    "answered": OK,
+    "question": QUESTION,
     "failed": FAILED,
     "unverified": UNVERIFIED,
     "error": MODEL,

@@ -65,6 +65,13 @@ class Ended:
 
 
 @dataclass(frozen=True)
+class Chose:
+    """The user wants this attempt's change, whatever its verdict. It takes the place of the one on offer."""
+
+    attempt: int
+
+
+@dataclass(frozen=True)
 class Writing:
     """Stored before the user's files are touched. It takes effect only when `Wrote` confirms it."""
 
@@ -91,7 +98,7 @@ class Marked:
     state: Literal["waiting", "discarded", "superseded", "rejected"]
 
 
-LogEntry = Began | Noted | AttemptBegan | Step | Paid | Judged | Ended | Writing | Wrote | Marked
+LogEntry = Began | Noted | AttemptBegan | Step | Paid | Judged | Ended | Chose | Writing | Wrote | Marked
 
 
 @dataclass(frozen=True)
@@ -130,6 +137,9 @@ class Replay:
                 if attempt:  # An unforeseen error cut it short. What it had paid still counts.
                     run = self.after(Judged(attempt)).run
                 return Replay(_ended(run, entry), ended=entry)
+            case Chose(number) if self.ended:
+                end = _with_attempt(self.ended, run.attempts[number - 1])
+                return Replay(_ended(run, end), ended=end)
             case Writing():
                 return replace(self, writing=entry)
             case Wrote(succeeded):
@@ -157,6 +167,16 @@ class Replay:
         earlier = [change for change in run.written if change.path not in writing.changes.paths]
         paths = tuple(dict.fromkeys([*run.applied_paths, *writing.paths]))
         return replace(run, written=ChangeSet((*earlier, *writing.changes)), applied_paths=paths)
+
+
+def _with_attempt(end: Ended, chosen: Attempt) -> Ended:
+    has_failed = chosen.verdict in ("failed", "error") and not chosen.is_refuted
+    end = replace(
+        end, reason=chosen.reason, lane=chosen.lane, evidence=None, changes=chosen.changes, notes=()
+    )
+    if has_failed:
+        return replace(end, state="failed", outcome="failed")
+    return replace(end, state="waiting", outcome="unverified")
 
 
 def _ended(run: Run, end: Ended) -> Run:

@@ -24,6 +24,8 @@ State = Literal[
     "interrupted",
     "no_change",
 ]
+FOLLOWS = "\n\nThis follows an earlier task"
+"""In a follow-up's text, this parts the user's new words from the old."""
 TURNED_DOWN = ("undone", "discarded", "rejected")
 
 
@@ -41,6 +43,10 @@ class Task:
     """Lowers `limits.cost_usd`, as when a batch has little left."""
     keep_test: bool = False
     """The challenger's test joins the change."""
+    answer_only: bool = False
+    """It is a question: the model may only read, and no check runs."""
+    redoes: str | None = None
+    """The rejected run whose task this is."""
     same_rows: bool = False
     """A data model whose rows change fails the attempt."""
 
@@ -103,6 +109,8 @@ class Attempt:
     challenge: Challenge | None = None
     unreached_lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     test_edits: tuple[str, ...] = ()
+    wall: str = ""
+    """Set if what failed it would stop any model: what that is, and how the user gets past it."""
 
     @property
     def data_diff(self) -> tuple[ModelDiff, ...]:
@@ -123,6 +131,11 @@ class Attempt:
     @property
     def is_finished(self) -> bool:
         return self.verdict != "error" and not self.interrupted
+
+    @property
+    def shows_skill(self) -> bool:
+        """An outage, a wall, mere words and a change that no check sees say nothing about a model."""
+        return self.verdict in ("passed", "failed") and not (self.interrupted or self.wall)
 
     @property
     def is_capped(self) -> bool:
@@ -162,7 +175,7 @@ class Run:
     """The lane whose change is delivered, or else the last one that worked."""
     evidence: Evidence | None = None
     changes: ChangeSet = field(default_factory=ChangeSet)
-    """What is on offer. Empty unless the outcome is verified or unverified."""
+    """What is on offer: a verified or unverified change, or a failed attempt's that the user chose."""
     skipped_primary: bool = False
     frontier_only_usd: float | None = None
     seconds: float = 0.0
@@ -198,9 +211,19 @@ class Run:
 
     @property
     def deciding(self) -> Attempt | None:
-        """The attempt whose change is on offer, or else the last."""
+        """The attempt whose change is on offer, or else the last of the lane that decided."""
         offered = [attempt for attempt in self.attempts if self.changes and attempt.changes == self.changes]
-        return next(reversed(offered or self.attempts), None)
+        in_lane = [attempt for attempt in self.attempts if attempt.lane == self.lane]
+        return next(reversed(offered or in_lane or self.attempts), None)
+
+    @property
+    def message(self) -> str:
+        return self.deciding.message if self.deciding else ""
+
+    @property
+    def last_tried(self) -> int | None:
+        """The number, from 1, of the last attempt that changed something."""
+        return max((n for n, attempt in enumerate(self.attempts, 1) if attempt.changes), default=None)
 
     def held_back(self, why: str, paths: tuple[str, ...] = ()) -> "Run":
         return replace(self, obstacle=why, conflicts=paths, notes=(*self.notes, why))

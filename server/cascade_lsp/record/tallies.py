@@ -64,9 +64,9 @@ class ClassTally:
     """Runs that skipped the primary since it was last judged."""
 
     def after(self, run: Run) -> "ClassTally":
-        # An outage, an interruption and a change that no check sees say nothing about a model.
-        judged = [a for a in run.attempts if a.is_finished and a.verdict != "unverified"]
-        if not any(attempt.lane == "primary" for attempt in judged):
+        judged = [attempt for attempt in run.attempts if attempt.shows_skill]
+        if run.skipped_primary or not any(attempt.lane == "primary" for attempt in judged):
+            # As the last resort, the primary gets only the hardest tasks.
             return ClassTally(self.models, self.skips + run.skipped_primary)
         tried = [attempt for attempt in run.attempts if attempt.lane == "primary"]
         if len(tried) < len(run.attempts) and all(attempt.is_finished for attempt in tried):

@@ -5,7 +5,7 @@ It is a pure function, so the replay benchmark drives the same code as a real ru
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cascade_lsp.config.settings import Route
 from cascade_lsp.events import Lane, Outcome
@@ -21,6 +21,8 @@ class Plan:
     escalation: str | None
     agreement: int = 1
     challenger: str | None = None
+    escalates_first: bool = False
+    """The primaries are skipped, and work only as the last resort."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Next:
     lane: Lane
     model: str
     reason: str = ""
-    """Why the primary lane was left."""
+    """Why the other lane was left."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,11 @@ def plan(route: Route, *, unattended: bool = False, compares: bool = False) -> P
 
 
 def decide(plan: Plan, attempts: Sequence[Attempt]) -> Next | Finish:
+    if plan.escalates_first and plan.escalation:
+        return _from_the_top(plan, plan.escalation, attempts)
     last = attempts[-1] if attempts else None
+    if last and (last.verdict in ("question", "answered") or last.wall):
+        return _finish(last)  # It is the user's turn, and would be after a better model's too.
     if last and last.verdict == "unverified":
         # The gate cannot see this change, so it could not see a better model's either.
         return Finish("unverified", last.reason, last)
@@ -76,6 +82,18 @@ def decide(plan: Plan, attempts: Sequence[Attempt]) -> Next | Finish:
     if passed:
         return Finish("unverified", reason, next(a for a in attempts if a.verdict == "passed"))
     return _finish(next((a for a in reversed(attempts) if a.verdict == "failed"), last))
+
+
+def _from_the_top(plan: Plan, escalation: str, attempts: Sequence[Attempt]) -> Next | Finish:
+    if not attempts:
+        return Next("escalation", escalation)
+    first, *rest = attempts
+    if first.verdict not in ("failed", "error") or first.interrupted or first.wall or not plan.primaries:
+        return _finish(first)
+    step = decide(replace(plan, escalation=None), rest)
+    if isinstance(step, Next):
+        return step if rest else replace(step, reason=first.reason)
+    return _finish(first) if step.outcome in ("failed", "error") and first.verdict == "failed" else step
 
 
 def _remaining(plan: Plan, attempts: Sequence[Attempt]) -> list[str]:

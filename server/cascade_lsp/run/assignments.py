@@ -1,10 +1,13 @@
 """Turns the user's task into what every attempt is given, or refuses it before anything is spent."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
-from cascade_lsp.errors import Refused, UsageError
-from cascade_lsp.record.runs import Run, Task
+from cascade_lsp.errors import ConflictError, Refused, UsageError
+from cascade_lsp.record.runs import FOLLOWS, Run, Task
+from cascade_lsp.routing.classes import is_question
+from cascade_lsp.run.follow_ups import Past
 from cascade_lsp.workers.agent.prompts import CONVENTIONS_FILE
 from cascade_lsp.workers.agent.source import Source
 from cascade_lsp.workers.assignment import Assignment
@@ -13,9 +16,10 @@ from cascade_lsp.workspace.merge import rebase
 from cascade_lsp.workspace.scratch import Scratch
 
 MAX_TASK_CHARS = 200_000
+_MAX_DIFF_CHARS = 12_000
 
 
-def checked(task: Task, earlier: Run | None) -> Task:
+def checked(task: Task, past: Past) -> Task:
     """The task as it will run. A follow-up carries the words and the permissions of the one before."""
     text = task.text.encode(errors="backslashreplace").decode().replace("\r\n", "\n").strip()
     if not text:
@@ -28,27 +32,75 @@ def checked(task: Task, earlier: Run | None) -> Task:
             code="task_too_long",
             hint="pass text as a file",
         )
-    if earlier is None:
+    earlier = past.followed
+    if earlier is None or past.rejected:
         return replace(task, text=text)
-    state = "whose change is in the files" if earlier.stands else "which was not done"
-    text = f"{text}\n\nThis follows an earlier task, {state}:\n{earlier.task.text[:4000]}"
-    return replace(
-        task, text=text, allow_edit=(*task.allow_edit, *earlier.task.allow_edit), follows=earlier.id
+    if earlier.outcome == "question":
+        state, said = "which waits for that answer", f"\n\nThe question was:\n{earlier.message}"
+    elif earlier.outcome == "answered":
+        state, said = "a question", f"\n\nThe answer was:\n{earlier.message}"
+    else:
+        state, said = "whose change is in the files" if earlier.stands else "which was not done", ""
+    task = replace(
+        task, text=f"{text}{FOLLOWS}, {state}:\n{earlier.task.text[:4000]}{said}", follows=earlier.id
     )
+    if earlier.outcome == "question":
+        task = replace(
+            task, files=(*task.files, *earlier.task.files), target=task.target or earlier.task.target
+        )
+    return replace(task, allow_edit=(*task.allow_edit, *earlier.task.allow_edit))
+
+
+def redo(rejected: Run, why: str, builds_on: Run | None) -> Task:
+    """The reason joins the task itself, so that the challenger tests for it too."""
+    reason = f"The reason: {why.strip()}" if why.strip() else "Find what is wrong with it, and do it better."
+    text = f"{rejected.task.text}\n\nThe user rejected an earlier change for this task. {reason}"
+    follows = builds_on.id if builds_on else None
+    return replace(rejected.task, text=text, follows=follows, redoes=rejected.id, unattended=False)
+
+
+def waiting_change(past: Past, scratch: Scratch, buffers: Mapping[str, bytes]) -> ChangeSet:
+    """The part of the standing change that is not yet in the user's files."""
+    run = past.standing
+    waiting = tuple(c for c in run.changes if c.path not in run.applied_paths) if run else ()
+    return rebase(ChangeSet(waiting), scratch.workspace, buffers)
 
 
 def assignment(
-    task: Task, earlier: Run | None, scratch: Scratch, buffers: Mapping[str, bytes], *, commands: bool
+    task: Task, past: Past, scratch: Scratch, buffers: Mapping[str, bytes], *, commands: bool
 ) -> Assignment:
     files = [_context_file(file, scratch) for file in task.files]
     for path in (CONVENTIONS_FILE, *files):
         _require_readable(path, scratch)
-    start = ChangeSet()
-    if earlier:
-        files += [change.path for change in earlier.changes if change.after is not None]
-        waiting = tuple(change for change in earlier.changes if change.path not in earlier.applied_paths)
-        start = rebase(ChangeSet(waiting), scratch.workspace, buffers)
-    return Assignment(task.text, tuple(dict.fromkeys(files)), start=start, commands=commands)
+    start, background = waiting_change(past, scratch, buffers), ""
+    built_on = past.standing.changes if past.standing else ChangeSet()
+    if past.standing:
+        background = _shown("The earlier change, which is in the files", built_on, past.standing.message)
+    if failed := past.failed:
+        with suppress(ConflictError):  # The user has edited those lines since, so it starts afresh.
+            start, built_on = rebase(failed.changes, scratch.workspace, buffers), failed.changes
+            background = _shown("An earlier try, which is in the files", built_on, failed.message)
+            background += f"\nIt failed:\n{failed.brief or failed.reason}"
+    if rejected := past.rejected:
+        background = _shown(
+            "The rejected change, which is not in the files", rejected.changes, rejected.message
+        )
+    files += [change.path for change in built_on if change.after is not None]
+    return Assignment(
+        task.text,
+        tuple(dict.fromkeys(files)),
+        background=scratch.secrets.hide(background),
+        is_question=is_question(task),
+        answer_only=task.answer_only,
+        start=start,
+        commands=commands,
+    )
+
+
+def _shown(title: str, changes: ChangeSet, words: str) -> str:
+    diff = changes.diff()
+    cut = "\n[The rest is left out.]" if diff[_MAX_DIFF_CHARS:] else ""
+    return f"{title}:\n{diff[:_MAX_DIFF_CHARS]}{cut}" + (f"\nIts author said: {words}" if words else "")
 
 
 def _require_readable(path: str, scratch: Scratch) -> None:

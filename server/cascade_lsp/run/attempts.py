@@ -1,6 +1,5 @@
 """One attempt: a worker makes a change, and then the gate judges it."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,7 +14,7 @@ from cascade_lsp.run.setup import Setup
 from cascade_lsp.run.watchdog import Watchdog
 from cascade_lsp.workers.agent.loop import Agent
 from cascade_lsp.workers.assignment import Assignment
-from cascade_lsp.workers.worker import Worker
+from cascade_lsp.workers.worker import Worker, ends_with_question
 from cascade_lsp.workspace.changes import ChangeSet
 
 
@@ -40,7 +39,8 @@ class LiveAttempt:
             charge=lambda usage: setup.budget.charge(self._model.ref, usage),
             emit=setup.emit,
         )
-        self._first_cost, self._started = len(setup.budget.costs), time.monotonic()
+        self._assignment, self._rejected, self._clock = assignment, setup.rejected, setup.clock
+        self._first_cost, self._started = len(setup.budget.costs), setup.clock.seconds
 
     async def run(self) -> Attempt:
         stopped = error = None
@@ -54,7 +54,12 @@ class LiveAttempt:
                 await self._watchdog.aclose()
 
         work = self._worker.work
-        if work.changes == self._start:
+        is_unchanged = work.changes == self._start or self._assignment.answer_only
+        if is_unchanged and not (error or stopped) and (talk := self._talk(work.message)):
+            return talk
+        if work.changes == self._rejected:
+            verdict = Verdict("failed", "made the same change that you rejected")
+        elif is_unchanged:
             refusal = work.refusal.partition("\n")[0][:200]
             verdict = Verdict(
                 "failed", f"made no change; refused: {refusal}" if refusal else "made no change"
@@ -72,6 +77,15 @@ class LiveAttempt:
         if stopped and verdict.status != "failed":
             return replace(attempt, verdict="failed", reason=f"{stopped}, before it finished", evidence=None)
         return replace(attempt, reason=f"{stopped}; {verdict.reason}") if stopped else attempt
+
+    def _talk(self, words: str) -> Attempt | None:
+        """An attempt that changed nothing may have answered the user, or may need an answer."""
+        attempt = replace(self._judged(Verdict("unverified", "")), changes=ChangeSet())
+        if words and self._assignment.is_question:
+            return replace(attempt, verdict="answered", reason="nothing was changed")
+        if ends_with_question(words):
+            return replace(attempt, verdict="question", reason="the model needs an answer from you")
+        return None
 
     async def _challenged(self, changes: ChangeSet, verdict: Verdict) -> Attempt:
         verdict, challenge = await self._challenges.settle(changes, verdict, self._permit)
@@ -92,7 +106,7 @@ class LiveAttempt:
             verdict.reason,
             usage=work.usage,
             cost_usd=total(self._budget.costs[self._first_cost :]),
-            seconds=time.monotonic() - self._started,
+            seconds=self._clock.seconds - self._started,
             checks=verdict.checks,
             failing_check=verdict.failing_check,
             failures=verdict.failures,

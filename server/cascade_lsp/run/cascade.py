@@ -14,8 +14,9 @@ from cascade_lsp.history.logs import RunLogs
 from cascade_lsp.record.entries import AttemptBegan, Began, Judged, Noted, Paid
 from cascade_lsp.record.runs import Attempt, Run, Step
 from cascade_lsp.routing import memory, policy
-from cascade_lsp.routing.classes import classify
+from cascade_lsp.routing.classes import classify, is_complaint
 from cascade_lsp.run.attempts import LiveAttempt
+from cascade_lsp.run.clock import Clock
 from cascade_lsp.run.ending import ending
 from cascade_lsp.run.questions import Question
 from cascade_lsp.run.setup import Request, Setup, set_up
@@ -28,8 +29,8 @@ _FIRST_TEMPERATURE, _RETRY_TEMPERATURE = 0.0, 0.7
 
 class Cascade:
     def __init__(self, request: Request, logs: RunLogs, emit: events.Emit) -> None:
-        self._request, self._logs, self._listener = request, logs, emit
-        self._route, self._started = request.config.route, time.monotonic()
+        self._logs, self._listener, self._route, self._clock = logs, emit, request.config.route, Clock()
+        self._request = replace(request, ask=request.ask and self._clock.stopped_for(request.ask))
         compares = any(check.compare and "completion" in check.on for check in request.config.gate.checks)
         self._plan = policy.plan(self._route, unattended=request.task.unattended, compares=compares)
         self.log: RunLog | None = None
@@ -64,25 +65,28 @@ class Cascade:
 
     def escalate(self) -> bool:
         """Leaves the primary now. Returns whether there was one to leave, and somewhere to go."""
-        return bool(self._plan.escalation and self._primary and self._primary.cancel())
+        plan = self._plan
+        return bool(plan.escalation and not plan.escalates_first and self._primary and self._primary.cancel())
 
     async def _drive(self, open_log: ExitStack) -> policy.Finish:
         task, route, at = self._request.task, self._route, time.time()
         place = checkout(self._request.root)
-        async with set_up(self._request, self._plan, self._emit) as setup:
+        async with set_up(self._request, self._plan, self._clock, self._emit) as setup:
             pair = (route.primary[0] if route.primary else None, route.escalation)
             began = Began(
                 "", task, at, classify(task, setup.scratch.files), *pair, setup.scratch.digest, place
             )
             self.log = log = open_log.enter_context(self._logs.start(began))
             self._emit(events.RunStarted(log.run.id))
-            await self._consult_memory(log)
+            await self._choose_first_lane(log)
             while isinstance(step := policy.decide(self._plan, log.run.attempts), policy.Next):
                 if step.lane == "escalation" and log.run.attempts:
                     last = log.run.attempts[-1]
                     if not await self._may_send(log, step.model, f"{last.model}: {step.reason}."):
                         continue
                     self._emit(_escalating(last, step))
+                elif step.reason:
+                    self._note(log, Noted(f"Trying {step.model} after all, as the last resort."))
                 await self._attempt(log, setup, step)
             return step
 
@@ -107,9 +111,16 @@ class Cascade:
             log.append(Judged(live.interrupted("the run could not go on")))
             raise
 
-    async def _consult_memory(self, log: RunLog) -> None:
+    async def _choose_first_lane(self, log: RunLog) -> None:
         route, plan = self._route, self._plan
-        if not (route.adaptive and plan.primaries and plan.escalation):
+        if not (plan.primaries and plan.escalation):
+            return
+        if why := _left_by_the_user(self._request):
+            if await self._may_send(log, plan.escalation, why):
+                self._plan = replace(plan, primaries=())
+                self._note(log, Noted(f"{why} It goes straight to {plan.escalation}."))
+            return
+        if not route.adaptive:
             return
         wait = 0 if log.run.task.unattended else route.wait_usd_per_hour
         tallies = self._logs.history.evidence()
@@ -117,7 +128,7 @@ class Cascade:
         if advice.skip and not await self._may_send(log, plan.escalation, advice.reason):
             return
         if advice.skip:
-            self._plan = replace(plan, primaries=())
+            self._plan = replace(plan, escalates_first=True)
         if advice.reason:
             self._note(log, Noted(advice.reason, advice.skip))
 
@@ -156,7 +167,19 @@ class Cascade:
 
     @property
     def _seconds(self) -> float:
-        return time.monotonic() - self._started
+        return self._clock.seconds
+
+
+def _left_by_the_user(request: Request) -> str:
+    """Why this task is no longer the primary's, if it is not."""
+    followed = request.past.followed
+    if request.past.rejected:
+        return f"You rejected {request.past.rejected.id}."
+    if followed and followed.changes and is_complaint(request.task):
+        return f"You say that {followed.id} is wrong."
+    if followed and followed.outcome == "question" and followed.lane == "escalation":
+        return "This answers the escalation model's question."
+    return ""
 
 
 def _brief(attempts: Sequence[Attempt]) -> str:

@@ -19,9 +19,10 @@ def ending(run: Run, finish: Finish | None, config: Config, seconds: float, *, c
     if not finish:
         return Ended("failed", "error", "the run could not go on", seconds, alone)
     last = finish.attempt
-    end = Ended("failed", finish.outcome, finish.reason, seconds, alone, last.lane, notes=last.notes)
+    notes = (*last.notes, last.wall) if last.wall else last.notes
+    end = Ended("failed", finish.outcome, finish.reason, seconds, alone, last.lane, notes=notes)
     if finish.outcome in ("verified", "unverified"):
         evidence = last.evidence if (finish.outcome == "verified") == (last.verdict == "passed") else None
         return replace(end, state="waiting", changes=last.changes, evidence=evidence)
-    is_empty = finish.outcome == "failed" and not any(attempt.changes for attempt in run.attempts)
-    return replace(end, state="no_change") if is_empty else end
+    is_empty = finish.outcome == "failed" and not run.last_tried
+    return replace(end, state="no_change") if is_empty or finish.outcome in ("question", "answered") else end

@@ -1,21 +1,64 @@
 """Which change a follow-up builds on, and what becomes of that change."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 from cascade_lsp.errors import UsageError
 from cascade_lsp.history.logs import RunLogs
 from cascade_lsp.record.entries import Marked
-from cascade_lsp.record.runs import Run
+from cascade_lsp.record.runs import TURNED_DOWN, Attempt, Run, Task
+
+
+@dataclass(frozen=True)
+class Past:
+    """What a task takes from the runs before it."""
+
+    followed: Run | None = None
+    standing: Run | None = None
+    """The run whose change it builds on."""
+    failed: Attempt | None = None
+    """A failed attempt that came after that change, and is to be carried on."""
+    rejected: Run | None = None
+
+
+def past(task: Task, logs: RunLogs) -> Past:
+    rejected = logs.load(task.redoes) if task.redoes else None
+    followed = logs.load(task.follows) if task.follows else None
+    if followed and task.follows == "latest" and followed.task.answer_only and not task.answer_only:
+        followed = waiting(logs) or followed  # A question in between must not strand that change.
+    base, failed = standing(followed, logs), None
+    for run in () if rejected else _chain(followed, logs):
+        if run.stands or run.state in TURNED_DOWN:
+            break
+        if run.state == "failed" and run.last_tried:
+            failed = run.attempts[run.last_tried - 1]
+            break
+    return Past(followed, base, failed, rejected)
+
+
+def latest_work(logs: RunLogs) -> Run:
+    """The latest run that has ended, leaving out questions about the code."""
+    ended = (run for run in logs.runs() if run.state != "running" and run.outcome != "answered")
+    return next((run for run in ended if not run.task.answer_only), None) or logs.load()
+
+
+def waiting(logs: RunLogs) -> Run | None:
+    """The change that awaits review: the latest run's, or the one that a failed follow-up left."""
+    try:
+        run = standing(latest_work(logs), logs)
+    except UsageError:
+        return None
+    return run if run and run.is_waiting else None
 
 
 def standing(earlier: Run | None, logs: RunLogs) -> Run | None:
     """The nearest run whose change still stands: this one, or one that it follows."""
     is_undone = False  # Undoing a follow-up also takes out the waiting changes that it included.
-    while earlier and (not earlier.stands or (is_undone and earlier.state == "superseded")):
-        is_undone = is_undone or earlier.state == "undone"
-        try:
-            earlier = logs.load(earlier.task.follows) if earlier.task.follows else None
-        except UsageError:  # It has been pruned.
-            return None
-    return earlier
+    for run in _chain(earlier, logs):
+        if run.stands and not (is_undone and run.state == "superseded"):
+            return run
+        is_undone = is_undone or run.state == "undone"
+    return None
 
 
 def pass_on(run: Run, logs: RunLogs) -> None:
@@ -27,3 +70,12 @@ def pass_on(run: Run, logs: RunLogs) -> None:
     if earlier and earlier.state == ("waiting" if run.stands else "superseded"):
         with logs.amend(earlier.id) as log:
             log.append(Marked("superseded" if run.stands else "waiting"))
+
+
+def _chain(run: Run | None, logs: RunLogs) -> Iterator[Run]:
+    while run:
+        yield run
+        try:
+            run = logs.load(run.task.follows) if run.task.follows else None
+        except UsageError:  # It has been pruned.
+            return

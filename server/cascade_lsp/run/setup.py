@@ -14,15 +14,19 @@ from cascade_lsp.errors import ConfigError
 from cascade_lsp.events import Emit
 from cascade_lsp.gate.gate import Gate
 from cascade_lsp.models.model import Model
-from cascade_lsp.record.runs import Run, Task
+from cascade_lsp.record.runs import Task
 from cascade_lsp.routing.policy import Plan
 from cascade_lsp.run import consent
-from cascade_lsp.run.assignments import assignment
+from cascade_lsp.run.assignments import assignment, waiting_change
 from cascade_lsp.run.budget import Budget
 from cascade_lsp.run.challenges import Challenges
+from cascade_lsp.run.clock import Clock
+from cascade_lsp.run.follow_ups import Past
+from cascade_lsp.run.old_failures import OldFailures
 from cascade_lsp.run.questions import Ask
 from cascade_lsp.run.task_gate import TaskGate
 from cascade_lsp.workers.assignment import Assignment
+from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.scratch import Scratch, lease
 
 T = TypeVar("T")
@@ -35,8 +39,7 @@ class Request:
     root: Path
     config: Config
     task: Task
-    earlier: Run | None
-    """The run whose change a follow-up builds on."""
+    past: Past
     buffers: Mapping[str, bytes]
     ask: Ask | None
     """None if there is nobody to ask."""
@@ -54,11 +57,14 @@ class Setup:
     gate: TaskGate
     challenges: Challenges
     budget: Budget
+    clock: Clock
     emit: Emit
+    rejected: ChangeSet | None
+    """The change that the user has just turned down."""
 
 
 @asynccontextmanager
-async def set_up(request: Request, plan: Plan, emit: Emit) -> AsyncIterator[Setup]:
+async def set_up(request: Request, plan: Plan, clock: Clock, emit: Emit) -> AsyncIterator[Setup]:
     """Spends nothing. The models are tried while the files are copied, and the baseline starts at once."""
     config, task = request.config, request.task
     judge = config.route.judge if plan.primaries else None
@@ -74,7 +80,7 @@ async def set_up(request: Request, plan: Plan, emit: Emit) -> AsyncIterator[Setu
         secrets = config.secret_variables
         copy = lease(request.root, config.workspace, secrets=secrets, buffers=request.buffers, emit=emit)
         scratch = await stack.enter_async_context(copy)
-        work = assignment(task, request.earlier, scratch, request.buffers, commands=config.agent.run_command)
+        work = assignment(task, request.past, scratch, request.buffers, commands=config.agent.run_command)
         await consent.require_confinement(config, scratch, request.ask)
         new_gate = partial(Gate, config.gate, scratch, allow_edit=task.allow_edit, emit=emit)
         checks = await stack.enter_async_context(aclosing(new_gate()))
@@ -85,11 +91,15 @@ async def set_up(request: Request, plan: Plan, emit: Emit) -> AsyncIterator[Setu
         if settling.result():
             checks = new_gate()
         _start(stack, consent.notice_new_needs(config.gate.checks, scratch, checks, emit))
-        gate = TaskGate(checks, config.gate, task, work.start, request.ask)
+        waiting = waiting_change(request.past, scratch, request.buffers)
+        old = OldFailures(config.gate, task, scratch, request.ask)
+        gate = TaskGate(checks, config.gate, task, waiting, old)
         await stack.enter_async_context(aclosing(gate))
 
         challenges = Challenges(config, task, models.get(plan.challenger or ""), scratch, gate, budget, emit)
-        yield Setup(config, work, models, models.get(judge or ""), scratch, gate, challenges, budget, emit)
+        rejected = request.past.rejected.changes if request.past.rejected else None
+        watcher = models.get(judge or "")
+        yield Setup(config, work, models, watcher, scratch, gate, challenges, budget, clock, emit, rejected)
 
 
 def _start(stack: AsyncExitStack, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -98,6 +108,20 @@ def _start(stack: AsyncExitStack, work: Coroutine[Any, Any, T]) -> asyncio.Task[
     stack.push_async_callback(lambda: asyncio.gather(task, return_exceptions=True))
     stack.callback(task.cancel)
     return task
+
+
+def for_answering(config: Config) -> Config:
+    """One model, once, with nothing to run and nothing to judge."""
+    route = config.route
+    lane = "escalation" if route.mode == "escalation" else "primary"
+    alone = {"mode": lane, "primary": route.primary[:1], "primary_attempts": 1, "challenge": "never"}
+    return config.model_copy(
+        update={
+            "route": route.model_copy(update={**alone, "judge": None}),
+            "gate": config.gate.model_copy(update={"checks": ()}),
+            "agent": config.agent.model_copy(update={"run_command": False}),
+        }
+    )
 
 
 def missing_lanes(config: Config) -> list[str]:

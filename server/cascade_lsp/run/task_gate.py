@@ -3,34 +3,30 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
 from cascade_lsp.config.settings import GateSettings
 from cascade_lsp.gate import brief
 from cascade_lsp.gate.challenge.conclusion import conclude
 from cascade_lsp.gate.evidence import concluded
 from cascade_lsp.gate.gate import Gate
-from cascade_lsp.gate.results import ChallengeTest, TestPlace, Trial, Verdict
+from cascade_lsp.gate.results import ChallengeTest, GateResult, TestPlace, Trial, Verdict
 from cascade_lsp.record.runs import Task
-from cascade_lsp.run.questions import Ask, Question
+from cascade_lsp.run.old_failures import Answer, OldFailures, failing, names
 from cascade_lsp.workers.assignment import Failures
 from cascade_lsp.workspace.changes import Change, ChangeSet
 
-_FIX, _IGNORE = "Fix them", "Ignore them"
+_TO_IGNORE = "To leave old failures out of the verdict, add --existing-failures ignore."
 
 
 class TaskGate:
     def __init__(
-        self, gate: Gate, settings: GateSettings, task: Task, start: ChangeSet, ask: Ask | None
+        self, gate: Gate, settings: GateSettings, task: Task, start: ChangeSet, old: OldFailures
     ) -> None:
-        self._gate, self._task, self._require = gate, task, settings.require
+        self._gate, self._task, self._require, self._old = gate, task, settings.require, old
         self._start = start
         """The waiting change that a follow-up builds on."""
         self._tests: list[ChallengeTest] = []
-        existing = settings.existing_failures
-        self._existing: Literal["fix", "ignore"] = "ignore" if existing == "ignore" else "fix"
-        self._ask = ask if existing == "ask" else None
-        self._baseline = asyncio.create_task(gate.baseline())
+        self._baseline = asyncio.create_task(self._take_baseline())
 
     async def aclose(self) -> None:
         self._baseline.cancel()
@@ -58,8 +54,8 @@ class TaskGate:
 
     async def check(self, changes: ChangeSet) -> tuple[bool, str]:
         if not changes:
-            failing = (await self.failing()).text
-            return not failing, f"You have changed nothing yet.\n{failing or 'No check fails.'}"
+            text = brief.describe(await asyncio.shield(self._baseline))
+            return not text, f"You have changed nothing yet.\n{text or 'No check fails.'}"
         verdict = await self._judge(changes)
         if verdict.status != "failed" and self._tests:
             verdict = conclude(verdict, await self.standing_trials(changes, verdict), "unbroken")
@@ -72,15 +68,7 @@ class TaskGate:
         )
 
     async def verdict(self, changes: ChangeSet) -> Verdict:
-        """Asks the user, once a run, when old failures are all that stands in the way."""
-        verdict = await self._judge(changes)
-        if verdict.status == "failed" and verdict.only_existing and self._ask:
-            ask, self._ask = self._ask, None
-            text = f"All that still fails was failing before this task ({verdict.reason})."
-            if await ask(Question(text, (_FIX, _IGNORE))) == _IGNORE:
-                self._existing = "ignore"
-                return await self._judge(changes)
-        return verdict
+        return await self._judge(changes, asks=True)
 
     async def test_place(self, changes: ChangeSet) -> TestPlace | None:
         return await self._gate.test_place(changes)
@@ -98,8 +86,36 @@ class TaskGate:
     def conclude(self, verdict: Verdict, trials: Sequence[Trial]) -> Verdict:
         return conclude(verdict, trials, self._require)
 
-    async def _judge(self, changes: ChangeSet) -> Verdict:
+    async def _take_baseline(self) -> GateResult:
+        result = await self._gate.baseline()
+        self._old.forget_passing(result.checks)
+        return result
+
+    async def _judge(self, changes: ChangeSet, *, asks: bool = False) -> Verdict:
+        """Old failures fail a change only if the task or the user says so. The rest are no model's fault."""
+        before = failing(self._baseline.result().checks) if self._baseline.done() else []
+        if self._old.are_all_ignored(before, changes):
+            return await self._judged(changes, "ignore")
+        strict = await self._judged(changes, "fix")
+        if not (strict.status == "failed" and strict.only_existing):
+            return strict
+        seen = [old for old in failing(strict.checks) if old.finding in strict.failures]
+        if not seen or self._old.answer(seen, changes) == "fix":
+            return strict
+        lenient = await self._judged(changes, "ignore")
+        if lenient.status == "failed":
+            return lenient
+        left = failing(lenient.checks) or seen
+        answer = self._old.answer(left, changes) or (await self._old.ask(left) if asks else None)
+        if answer:
+            return strict if answer == "fix" else lenient
+        still = f"what failed before the task still fails: {names(left)}"
+        if not lenient.proof and self._old.may_be_the_tasks(left, changes):
+            return replace(strict, notes=(*strict.notes, f"Note that {still}. {_TO_IGNORE}"))
+        return concluded(replace(lenient, gaps=(*lenient.gaps, still), notes=(*lenient.notes, _TO_IGNORE)))
+
+    async def _judged(self, changes: ChangeSet, existing: Answer) -> Verdict:
         task = self._task
-        verdict = await self._gate.judge(changes, existing=self._existing, target=task.target, task=task.text)
+        verdict = await self._gate.judge(changes, existing=existing, target=task.target, task=task.text)
         # A follow-up's proof may come from the change that it builds on, and then says nothing of its task.
         return concluded(replace(verdict, proof="")) if verdict.proof and self._start else verdict

@@ -13,6 +13,12 @@ class Assignment:
     files: Sequence[str] = ()
     brief: str = ""
     """How an earlier try failed."""
+    background: str = ""
+    """What the run before this one changed and said. It follows the task, where there is room."""
+    is_question: bool = False
+    """Words alone may do the task."""
+    answer_only: bool = False
+    """Nothing may be changed."""
     start: ChangeSet = field(default_factory=ChangeSet)
     """Edits to build on."""
     commands: bool = False

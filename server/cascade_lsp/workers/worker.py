@@ -1,5 +1,6 @@
 """A worker makes one attempt's change. An assignment goes in; a change, its usage and some words come out."""
 
+import re
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,6 +18,12 @@ class Work:
     """The last thing that it was not allowed to do."""
     refused_edits: tuple[str, ...] = ()
     """For the user: each edit that the gate's rules stopped."""
+
+
+def ends_with_question(words: str) -> bool:
+    """A list of choices, or one more sentence, may follow the question."""
+    prose = re.sub(r"```.*?(```|\Z)|`[^`\n]*`|^ *(?:[-*•]|\d+[.)]) [^?\n]*$", "", words, flags=re.S | re.M)
+    return re.search(r"[?？][)*_\"']*(\s|$)", prose.strip().rpartition("\n\n")[2]) is not None  # noqa: RUF001
 
 
 class Worker(Protocol):

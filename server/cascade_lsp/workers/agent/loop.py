@@ -13,10 +13,11 @@ from cascade_lsp.models.messages import Message, Reply, ToolCall, Usage, estimat
 from cascade_lsp.models.model import Model
 from cascade_lsp.workers.agent import conversation, opening, prompts, text_edits
 from cascade_lsp.workers.agent.draft import Draft
+from cascade_lsp.workers.agent.reading import READING_TOOLS
 from cascade_lsp.workers.agent.stall import Stall
 from cascade_lsp.workers.agent.tools import ChecksFailed, Toolbox
 from cascade_lsp.workers.assignment import Assignment, Checks
-from cascade_lsp.workers.worker import Work
+from cascade_lsp.workers.worker import Work, ends_with_question
 from cascade_lsp.workspace.changes import Change
 from cascade_lsp.workspace.scratch import Scratch
 
@@ -25,7 +26,7 @@ Supervisor = Callable[[Sequence[Message]], Awaitable[str | None]]
 
 _TOOL_TOKENS = 600
 _MAX_RESULT_CHARS = 60_000
-_MAX_WORDS_CHARS = 8000
+_MAX_WORDS_CHARS = 20_000
 _ACTIONS: dict[str, Action] = {"read": "read", "list": "read", "search": "read", "run": "run"}
 _ADVICE = re.compile(r"(, so this edit is not allowed)?\. Change the code under test.*")
 _CODE = re.compile(r"^(`{3,}).*?(^\1|\Z)", re.M | re.S)
@@ -52,6 +53,8 @@ class Agent:
         self._room = model.context_tokens - min(model.max_output_tokens, model.context_tokens // 2)
         max_chars = min(self._room, _MAX_RESULT_CHARS)
         self._tools = Toolbox(self.draft, checks, commands=work.commands, max_chars=max_chars)
+        if work.answer_only:
+            self._tools.offered = READING_TOOLS
         self._stall = Stall()
         self._messages: list[Message] = []
 
@@ -127,7 +130,7 @@ class Agent:
         self._pay(usage)
 
     def _hear(self, text: str) -> None:
-        words = text if self._model.uses_tools else _CODE.sub("", text)
+        words = text if self._model.uses_tools or self._work.answer_only else _CODE.sub("", text)
         if words := words.strip()[:_MAX_WORDS_CHARS]:
             self._last_words = words
             self._emit(Stepped("say", words))
@@ -175,13 +178,18 @@ class Agent:
 
     async def _use_text(self, reply: Reply) -> bool:
         """Applies the reply's edits. Returns whether the model has finished."""
+        if self._work.answer_only:
+            return bool(self._last_words) or self._object(prompts.EMPTY)
         faults = text_edits.apply(reply.message.text, self._opening.files, self.draft)
         if reply.cut_off:
             return self._object(prompts.join(prompts.CUT_OFF, *faults))
         if faults:
             self._last_refusal = faults[0]
             return self._object(prompts.REFUSED.format("\n".join(faults)))
-        return self.draft.changes != self._work.start or self._object(prompts.NO_EDIT)
+        is_talk = ends_with_question(reply.message.text) or (
+            self._work.is_question and bool(self._last_words)
+        )
+        return self.draft.changes != self._work.start or is_talk or self._object(prompts.NO_EDIT)
 
     def _object(self, text: str) -> bool:
         self._stall.replied(readable=False)

@@ -29,7 +29,8 @@ class Opening:
 def with_tools(work: Assignment, draft: Draft, checks: Checks, room: int) -> Opening:
     """Never waits for the baseline: the model can read files meanwhile."""
     failing = checks.failing_if_known()
-    system, prompt = _system(prompts.WITH_TOOLS, draft, room), _prompt(work, failing, room)
+    role = prompts.ANSWERING if work.answer_only else prompts.WITH_TOOLS
+    system, prompt = _system(role, draft, room), _prompt(work, failing, room)
     places = [(path, None) for path in work.files]
     files = context.fit(places, draft, checks.is_protected, tokens=room // 3, whole_tokens=room)
     mark_seen(files, draft)
@@ -72,7 +73,8 @@ async def with_text(work: Assignment, draft: Draft, checks: Checks, room: int, r
     # A small model hands back the tests that it is shown, and not always whole.
     tests = set() if is_small else _open_tests(files, draft, checks)
     locked = frozenset(file.path for file in files if file.read_only) - tests
-    system = _system(f"{role}\n{prompts.TESTS}" if tests else role, draft, room)
+    role = f"{role}\n{prompts.TESTS}" if tests else role
+    system = _system(prompts.ANSWERING if work.answer_only else role, draft, room)
     prompt = prompts.join(prompt, prompts.files(files, tests))
     return Opening(system, prompt, files, told_failures=True, locked=locked)
 
@@ -103,6 +105,7 @@ def _system(role: str, draft: Draft, room: int) -> str:
 def _prompt(work: Assignment, failing: Failures | None, room: int) -> str:
     return prompts.join(
         work.task,
+        head_and_tail(work.background, room),
         prompts.filled(prompts.FAILING, head_and_tail(failing.text if failing else "", room // 2)),
         prompts.filled(prompts.EARLIER, head_and_tail(work.brief, room // 2)),
     )

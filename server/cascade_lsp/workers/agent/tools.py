@@ -3,7 +3,7 @@
 import asyncio
 
 from cascade_lsp.errors import Refused
-from cascade_lsp.models.messages import ToolCall
+from cascade_lsp.models.messages import Tool, ToolCall
 from cascade_lsp.redaction import placeholders
 from cascade_lsp.workers.agent.commands import CommandRules
 from cascade_lsp.workers.agent.draft import Draft
@@ -32,7 +32,7 @@ class ChecksFailed(Refused):
 
 class Toolbox:
     def __init__(self, draft: Draft, checks: Checks, *, commands: bool, max_chars: int) -> None:
-        self.offered = (*TOOLS, RUN_COMMAND) if commands else TOOLS
+        self.offered: tuple[Tool, ...] = (*TOOLS, RUN_COMMAND) if commands else TOOLS
         self._draft, self._checks, self._max_chars = draft, checks, max_chars
         self._reader = Reader(draft, max_chars)
 
