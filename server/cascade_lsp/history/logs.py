@@ -20,7 +20,7 @@ from cascade_lsp.history.log import LogFile, RunLog, unwritable
 from cascade_lsp.history.log_format import NewerLog
 from cascade_lsp.history.store import History
 from cascade_lsp.record.entries import Began, Replay, Wrote
-from cascade_lsp.record.runs import Run
+from cascade_lsp.record.runs import Attempt, Run
 
 _LOCK_SECONDS = 10
 
@@ -76,6 +76,27 @@ class RunLogs:
     def runs(self) -> Iterator[Run]:
         """Newest first."""
         return filter(None, map(self._read, self._files()))
+
+    def sizes(self) -> dict[str, int]:
+        """Of each log, newest first. Logs only grow, so a run is unchanged while its size is."""
+        sizes = {}
+        for file in self._files():
+            try:
+                sizes[file.run_id] = file.path.stat().st_size
+            except OSError:  # It is in format 1 alone, or has just been pruned.
+                sizes[file.run_id] = 0
+        return sizes
+
+    def in_progress(self, run_id: str) -> tuple[Run, Attempt | None]:
+        """A run, and the attempt that is still at work in it."""
+        run = self.load(run_id)
+        replay = LogFile(self._folder, run.id).replay() if run.state == "running" else None
+        return (replay.run, replay.attempt) if replay else (run, None)
+
+    def mark_interrupted(self, run_id: str) -> None:
+        """For a run that was cancelled only because its process had to stop."""
+        with self.amend(run_id) as log:
+            log.append(*log.replay.interruption())
 
     def _read(self, file: LogFile) -> Run | None:
         try:

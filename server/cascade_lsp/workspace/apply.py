@@ -127,13 +127,13 @@ def _swap(root: Path, step: Swap, content: bytes | None) -> None:
     disk.forget_bytecode(file)
     if content is None:
         file.unlink()
-        _prune(file, keep=(root / step.staged).parent if step.before is None else root)
+        remove_empty_folders(file, keep=(root / step.staged).parent if step.before is None else root)
     else:
         file.parent.mkdir(parents=True, exist_ok=True)
         os.replace(root / step.staged, file)
 
 
-def _prune(file: Path, keep: Path) -> None:
+def remove_empty_folders(file: Path, keep: Path) -> None:
     """Removes the folders below `keep` that held nothing but this file."""
     for folder in file.parents[: len(file.relative_to(keep).parts) - 1]:
         with suppress(OSError):
@@ -148,7 +148,7 @@ def _settle(root: Path, journal: Journal) -> str | None:
     steps = journal.steps()
     if journal.stage == "swapping" and all(_was_swapped(root, step) for step in steps):
         for step in steps:
-            _prune(root / step.path, keep=root)
+            remove_empty_folders(root / step.path, keep=root)
         message = "An interrupted apply had written all of its files; they stay."
     else:
         message = "An interrupted apply was rolled back; `cascade apply` writes it again."
@@ -175,7 +175,7 @@ def _roll_back(root: Path, journal: Journal, steps: list[Swap]) -> list[str]:
     edited = []
     for step in steps:
         if step.before is None and not (root / step.path).exists() and journal.stage != "staging":
-            _prune(root / step.path, keep=(root / step.staged).parent)
+            remove_empty_folders(root / step.path, keep=(root / step.staged).parent)
     for step in reversed(steps[: journal.swaps_to_undo]):
         now = _read(root / step.path)
         try:
