@@ -11,6 +11,7 @@ from cascade_lsp.models.model import Model
 from tests.scripted.turns import Raw
 
 every_kind = pytest.mark.parametrize("kind", ["openai", "responses", "anthropic", "ollama"])
+hosted_kinds = pytest.mark.parametrize("kind", ["openai", "responses", "anthropic"])
 
 READ = Tool(
     "read_file",

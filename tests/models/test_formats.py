@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from cascade_lsp.errors import ModelError
 from cascade_lsp.events import Activity
 from cascade_lsp.models.messages import Message, Usage
-from tests.models.asking import TASK, ask, calls_of, converse, deltas, every_kind, prepared, ref
+from tests.models.asking import TASK, ask, calls_of, converse, deltas, every_kind, hosted_kinds, prepared, ref
 from tests.scripted.formats import FORMATS, SIGNATURE
 from tests.scripted.turns import Call, Calls, Raw, Say, Status
 
@@ -51,10 +51,12 @@ async def test_a_stream_may_come_a_byte_at_a_time_with_crlf_and_comments(server,
     assert calls_of(await ask(ref(server, kind))) == CALLS
 
 
-@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+@hosted_kinds
 async def test_a_request_fits_the_types_of_the_vendors_sdk(server, kind):
     if kind == "openai":
         from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming as Params
+    elif kind == "responses":
+        from openai.types.responses.response_create_params import ResponseCreateParamsStreaming as Params
     else:
         from anthropic.types.message_create_params import MessageCreateParamsStreaming as Params
 
@@ -63,7 +65,7 @@ async def test_a_request_fits_the_types_of_the_vendors_sdk(server, kind):
             return {key: whole(item) for key, item in value.items()}
         return [whole(item) for item in value] if hasattr(value, "__next__") or type(value) is list else value
 
-    server.script("small", Calls(*BUSY.calls, reasoning="Hm." * (kind == "anthropic")))
+    server.script("small", Calls(*BUSY.calls, text="Look.", reasoning="Hm." * (kind != "openai")))
     await converse(ref(server, kind))
     sent, adapter = server.calls()[1].body, TypeAdapter(Params)
     # Validation drops the keys that the SDK does not know.
@@ -79,7 +81,7 @@ async def test_the_key_goes_in_the_formats_own_header(server, kind, monkeypatch)
     assert (headers["x-api-key"], headers["authorization"]) == expected
 
 
-@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+@hosted_kinds
 async def test_a_call_cut_off_by_the_output_limit_cannot_be_run(server, kind):
     server.script("small", Calls(Call("run_checks"), Call("read_file", path="a.py"), cut_off=True))
     reply = await ask(ref(server, kind))
@@ -174,7 +176,7 @@ async def test_a_single_question_does_not_pay_to_fill_a_cache(server):
     assert "cache_control" not in server.calls()[0].text
 
 
-@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+@hosted_kinds
 async def test_no_message_is_sent_empty(server, kind):
     await ask(ref(server, kind), [TASK, Message("assistant", ""), Message("user", "Go on.")])
     assert '""' not in server.calls()[0].text and "[]" not in server.calls()[0].text

@@ -10,7 +10,7 @@ from cascade_lsp.errors import ConfigError, ModelError
 from cascade_lsp.models.faults import ContextOverflow, NoTools
 from cascade_lsp.models.messages import Message, ToolCall
 from scripts import local_models
-from tests.models.asking import TASK, TOOLS, ask, every_kind, prepared, ref
+from tests.models.asking import TASK, TOOLS, ask, every_kind, hosted_kinds, prepared, ref
 from tests.projects import BROKEN, calc_project, write
 
 pytestmark = pytest.mark.slow
@@ -18,7 +18,6 @@ pytestmark = pytest.mark.slow
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NAME = local_models.name_of(SMALLEST)
 QUESTION = [Message("user", "What is the capital of France?")]
-both_formats = pytest.mark.parametrize("kind", ["openai", "anthropic"])
 
 
 def words(count):
@@ -53,7 +52,7 @@ async def test_ollama_answers_and_counts(ollama, kind):
     await answers_and_counts(ref(ollama, kind, NAME))
 
 
-@both_formats
+@hosted_kinds
 async def test_llama_server_answers_and_counts(llama, kind):
     await answers_and_counts(ref(llama, kind, NAME))
 
@@ -79,7 +78,7 @@ async def test_truncation_on_ollamas_openai_route_is_noticed(monkeypatch):
         await ask(ref(ollama, "openai", NAME), words(2000), (), max_output_tokens=2)
 
 
-@both_formats
+@hosted_kinds
 async def test_llama_server_tells_its_limits_under_any_name_and_refuses_an_overflow(llama, kind):
     async with prepared(ref(llama, kind, "any-name")) as model:
         assert (model.context_tokens, model.uses_tools) == (1024, False)

@@ -29,6 +29,8 @@ class Request:
     text: str
     client: tuple = ()
     """The address of its connection."""
+    vendor: str | None = None
+    """Whose rules it is held to, and whose habits its answer has."""
 
     @cached_property
     def body(self):

@@ -3,12 +3,18 @@
 import itertools
 import json
 
+from tests.scripted import vendors
+
 SIGNATURE = "c2lnbmVk"
 _serial = itertools.count(1)
 
 
 def tokens(text):
     return len(text) // 4 + 1
+
+
+def _signature(request):
+    return vendors.signature(request) if request.vendor else SIGNATURE
 
 
 def _counts(say, request):
@@ -40,20 +46,23 @@ class OpenAI:
 
     def whole(self, say, request):
         message = {"role": "assistant", "content": say.text or (None if say.calls else "")}
-        if say.reasoning:
+        if self._shown_reasoning(say, request):
             message["reasoning_content"] = say.reasoning
         if say.calls:
-            message["tool_calls"] = [self._call(call, _arguments(say, call)) for call in say.calls]
+            message["tool_calls"] = [
+                self._call(say, call, request, _arguments(say, call)) for call in say.calls
+            ]
         choice = {"index": 0, "message": message, "finish_reason": self._stop(say), "logprobs": None}
         return {**self._head("chat.completion", request), "choices": [choice], **self._usage(say, request)}
 
     def events(self, say, request):
         deltas = [{"role": "assistant", "content": ""}]
-        deltas += [{"reasoning_content": piece} for piece in _pieces(say.reasoning)]
+        deltas += [{"reasoning_content": piece} for piece in _pieces(self._shown_reasoning(say, request))]
         deltas += [{"content": piece} for piece in _pieces(say.text)]
         for index, call in enumerate(say.calls):
             parts = [{"function": {"arguments": piece}} for piece in _pieces(_arguments(say, call))]
-            deltas += [{"tool_calls": [{"index": index, **part}]} for part in (self._call(call, ""), *parts)]
+            parts.insert(0, self._call(say, call, request, ""))
+            deltas += [{"tool_calls": [{"index": index, **part}]} for part in parts]
         head = self._head("chat.completion.chunk", request)
         for delta, stop in [*((delta, None) for delta in deltas), ({}, self._stop(say))]:
             yield {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": stop}]}
@@ -64,9 +73,15 @@ class OpenAI:
     def _head(self, kind, request):
         return {"id": f"chatcmpl-{next(_serial)}", "object": kind, "created": 1, "model": request.model}
 
-    def _call(self, call, arguments):
+    def _shown_reasoning(self, say, request):
+        return "" if request.vendor in ("openai", "gemini") else say.reasoning
+
+    def _call(self, say, call, request, arguments):
         function = {"name": call.name, "arguments": arguments}
-        return {"id": f"call_{next(_serial)}", "type": "function", "function": function}
+        sent = {"id": f"call_{next(_serial)}", "type": "function", "function": function}
+        if request.vendor == "gemini" and call is say.calls[0]:
+            sent["extra_content"] = {"google": {"thought_signature": _signature(request)}}
+        return sent
 
     def _stop(self, say):
         return "length" if say.cut_off else "tool_calls" if say.calls else "stop"
@@ -74,6 +89,9 @@ class OpenAI:
     def _usage(self, say, request):
         sent, written = _counts(say, request)
         usage = {"prompt_tokens": sent, "completion_tokens": written, "total_tokens": sent + written}
+        if request.vendor == "gemini":  # Its thinking is only in the total.
+            usage["completion_tokens"] -= min(written, len(say.reasoning) // 4)
+        usage |= say.more_usage
         return (
             {"usage": {**usage, "prompt_tokens_details": {"cached_tokens": say.cached}}} if say.usage else {}
         )
@@ -92,7 +110,9 @@ class Responses:
         output = []
         if say.reasoning:
             summary = [{"type": "summary_text", "text": say.reasoning}]
-            output.append(self._item("rs", "reasoning", summary=summary, encrypted_content=SIGNATURE))
+            output.append(
+                self._item("rs", "reasoning", summary=summary, encrypted_content=_signature(request))
+            )
         if say.text:
             content = [{"type": "output_text", "text": say.text, "annotations": [], "logprobs": []}]
             phase = "commentary" if say.calls else "final_answer"
@@ -108,6 +128,7 @@ class Responses:
             "output_tokens": written,
             "output_tokens_details": {"reasoning_tokens": min(written, len(say.reasoning) // 4)},
             "total_tokens": sent + written,
+            **say.more_usage,
         }
         return {
             "id": f"resp_{next(_serial)}",
@@ -195,7 +216,7 @@ class Anthropic:
     def whole(self, say, request):
         content = []
         if say.reasoning:
-            content.append({"type": "thinking", "thinking": say.reasoning, "signature": SIGNATURE})
+            content.append({"type": "thinking", "thinking": say.reasoning, "signature": _signature(request)})
         if say.text:
             content.append({"type": "text", "text": say.text})
         for call in say.calls:
@@ -209,6 +230,7 @@ class Anthropic:
             "cache_read_input_tokens": say.cached,
             "cache_creation_input_tokens": 0,
             "output_tokens": written,
+            **say.more_usage,
         }
         return {
             "id": f"msg_{next(_serial)}",
@@ -229,7 +251,7 @@ class Anthropic:
             if block["type"] == "thinking":
                 empty = {"thinking": "", "signature": ""}
                 deltas = [{"type": "thinking_delta", "thinking": piece} for piece in _pieces(say.reasoning)]
-                deltas.append({"type": "signature_delta", "signature": SIGNATURE})
+                deltas.append({"type": "signature_delta", "signature": block["signature"]})
             elif block["type"] == "text":
                 empty = {"text": ""}
                 deltas = [{"type": "text_delta", "text": piece} for piece in _pieces(say.text)]
@@ -239,7 +261,11 @@ class Anthropic:
             yield {"type": "content_block_start", "index": index, "content_block": {**block, **empty}}
             yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
             yield {"type": "content_block_stop", "index": index}
-        last = {"usage": {"output_tokens": whole["usage"]["output_tokens"]}} if say.usage else {}
+        last = (
+            {"usage": {"output_tokens": whole["usage"]["output_tokens"], **say.more_usage}}
+            if say.usage
+            else {}
+        )
         stop = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
         yield {"type": "message_delta", "delta": stop, **last}
         yield {"type": "message_stop"}

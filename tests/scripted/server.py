@@ -12,6 +12,7 @@ import tomlkit
 
 from cascade_lsp.config import paths
 from cascade_lsp.config.providers import BUILT_IN
+from tests.scripted import vendors
 from tests.scripted.connection import Connection, Request
 from tests.scripted.formats import tokens
 from tests.scripted.turns import Say, Status
@@ -30,6 +31,10 @@ class ScriptedServer:
         """Every request so far, completions or not."""
         self.key = None
         """If set, a request without this key gets a 401."""
+        self.vendor = None
+        """One of `vendors.RULES`, or one for each model. A request that breaks its rules is refused."""
+        self.refusals = []
+        """What was said to each such request. It takes no turn from the script."""
         self.context_tokens = 32768
         self.has_tools = True
         """What Ollama's /api/show says."""
@@ -141,6 +146,10 @@ class ScriptedServer:
             info = {"general.architecture": "llama", "llama.context_length": self.context_tokens}
             able = ["completion", *["tools"] * self.has_tools]
             return Status(200, body={"model_info": info, "capabilities": able})
+        request.vendor = self.vendor.get(request.model) if isinstance(self.vendor, dict) else self.vendor
+        if request.vendor and (refusal := vendors.refusal(request)):
+            self.refusals.append(str(refusal.body or refusal.message))
+            return refusal
         with self._lock:
             queue = self._queues[request.model]
             return queue.popleft() if queue else self._usual[request.model]

@@ -8,12 +8,15 @@ class Say:
 
     `usage` is True for plausible counts, False for none, or `(input, output)`; `cached` is the part of
     the input that was read from the cache. `cut_off` ends it at the output limit, halfway through its
-    last call if it has one.
+    last call if it has one. `cost` is the USD that the server reports, as OpenRouter does.
     """
 
-    def __init__(self, text="done", *, calls=(), reasoning="", cut_off=False, usage=True, cached=0):
+    def __init__(
+        self, text="done", *, calls=(), reasoning="", cut_off=False, usage=True, cached=0, cost=None
+    ):
         self.text, self.calls, self.reasoning = text, tuple(calls), reasoning
         self.cut_off, self.usage, self.cached = cut_off, usage, cached
+        self.more_usage = {} if cost is None else {"cost": cost}
 
 
 class Call(Say):

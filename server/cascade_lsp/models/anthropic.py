@@ -27,7 +27,7 @@ def body(prompt: Prompt) -> dict[str, Any]:
         role = "assistant" if message.role == "assistant" else "user"
         if not turns or turns[-1]["role"] != role:
             turns.append({"role": role, "content": []})
-        turns[-1]["content"] += _blocks(message, prompt)
+        turns[-1]["content"] += _blocks(message)
     system = [_text(prompt.system)] if prompt.system.strip() else []
     if prompt.wants_caching:
         # The turn before is marked too: the server looks back only 20 blocks for what it has cached.
@@ -48,14 +48,14 @@ def body(prompt: Prompt) -> dict[str, Any]:
     }
 
 
-def _blocks(message: Message, prompt: Prompt) -> list[Block]:
+def _blocks(message: Message) -> list[Block]:
     if message.answers:
         result = {"type": "tool_result", "tool_use_id": message.answers.id, "content": message.text or BLANK}
         return [{**result, "is_error": True} if message.is_error else result]
     calls: list[Block] = [
         {"type": "tool_use", "id": c.id, "name": c.name, "input": dict(c.arguments)} for c in message.calls
     ]
-    signed = message.signed if "signature" not in prompt.refused else None
+    signed = message.signed
     if isinstance(signed, AnthropicReasoning) and signed.blocks.count(None) == len(calls):
         blocks = [block or calls.pop(0) for block in signed.blocks]
     else:

@@ -42,10 +42,12 @@ class SpendingCap:
         self._spent: defaultdict[str | None, float] = defaultdict(float)
         self._open: set[Reservation] = set()
         self._settled = asyncio.Event()
+        self._inferred: dict[str, Price] = {}
+        """For each model with no price, one that fits what its provider reported for its calls."""
 
     async def reserve(self, model: ModelRef, input_tokens: int, output_tokens: int) -> Reservation:
         """Lowers the output limit to what is left. Raises ModelError if too little is. Always `settle`."""
-        price = None if self._limit_usd is None else prices.price(model, input_tokens)
+        price = None if self._limit_usd is None else self._price(model, input_tokens)
         if self._limit_usd is None or (price and price.is_free):
             return Reservation(model, output_tokens, 0, None)
         account = None if price else model.id
@@ -80,11 +82,28 @@ class SpendingCap:
 
     def settle(self, reservation: Reservation, usage: Usage) -> None:
         """Replaces what was set aside with what the call used."""
-        if reservation in self._open:
-            self._open.remove(reservation)
-            rates = prices.price(reservation.model, usage.input_tokens) or _TOKEN_WEIGHTS
-            self._spent[reservation.account] += prices.at_rates(rates, usage)
-            self._settled.set()
+        if reservation not in self._open:
+            return
+        self._open.remove(reservation)
+        model, usd = reservation.model, prices.billed(reservation.model, usage)
+        if usd and not prices.price(model):
+            self._infer_price(model, usage, usd)
+        if usd:
+            self._spent[None] += usd
+        else:
+            rates = None if reservation.account else self._price(model, usage.input_tokens)
+            self._spent[reservation.account] += prices.at_rates(rates or _TOKEN_WEIGHTS, usage)
+        self._settled.set()
+
+    def _price(self, model: ModelRef, input_tokens: int) -> Price | None:
+        return prices.price(model, input_tokens) or self._inferred.get(model.id)
+
+    def _infer_price(self, model: ModelRef, usage: Usage, usd: float) -> None:
+        """The highest so far is kept, since the weights are rough and the cap must hold."""
+        rate = usd / max(prices.at_rates(_TOKEN_WEIGHTS, usage), 1)
+        if model.id not in self._inferred or rate * _TOKEN_WEIGHTS.input > self._inferred[model.id].input:
+            weights = _TOKEN_WEIGHTS.model_dump(exclude_none=True)
+            self._inferred[model.id] = Price(**{kind: weight * rate for kind, weight in weights.items()})
 
 
 def _refusal(unpriced_model: str | None, limit: float, needed: float, left: float) -> ModelError:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from cascade_lsp.config.providers import ModelRef
 from cascade_lsp.config.table import nearest
 from cascade_lsp.errors import ConfigError, ModelError
-from cascade_lsp.models import local
+from cascade_lsp.models import local, prices
 from cascade_lsp.models.client import ProviderClient
 from cascade_lsp.models.faults import Rejected
 from cascade_lsp.models.loose import at, count_at, list_at, text_at
@@ -53,6 +53,7 @@ async def listing(client: ProviderClient) -> dict[str, Any]:
         name.removeprefix("models/"): entry for name, entry in named.items() if name and name.isprintable()
     }
     local.recognise(client.provider, models)
+    prices.note_listing(client.provider, models)
     return models
 
 
@@ -88,7 +89,7 @@ async def discover(client: ProviderClient, ref: ModelRef) -> ModelFacts:
 
 def key_advice(ref: ModelRef, rejection: Rejected) -> tuple[str, str]:
     """The problem, and the hint."""
-    if variable := ref.provider.api_key_env:
+    if variable := " or ".join(ref.provider.secret_variables):
         return f"the key in {variable} was rejected ({rejection})", "set it to a valid one"
     return f"the server wants a key ({rejection})", f"set api_key_env in [providers.{ref.provider_name}]"
 

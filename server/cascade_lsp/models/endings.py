@@ -8,6 +8,7 @@ from cascade_lsp.models.messages import Usage
 StopReason = Literal["done", "length", "refusal", "error"]
 """With `error`, the server gave up or withdrew the reply, and another try may work."""
 
+_MOST_USD = 1e6
 _ANTHROPIC_STOPS: dict[str, StopReason] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
@@ -31,7 +32,7 @@ def openai_usage(usage: Any) -> Usage:
     written = max(count_at(usage, "completion_tokens"), sent and count_at(usage, "total_tokens") - sent)
     details = at(usage, "prompt_tokens_details")
     read = count_at(details, "cached_tokens") or count_at(usage, "prompt_cache_hit_tokens")
-    return Usage(sent, written, read, count_at(details, "cache_write_tokens"))
+    return Usage(sent, written, read, count_at(details, "cache_write_tokens"), reported_usd=_cost(usage))
 
 
 def responses_stop(response: Any) -> StopReason:
@@ -47,7 +48,8 @@ def responses_stop(response: Any) -> StopReason:
 def responses_usage(usage: Any) -> Usage:
     sent, details = count_at(usage, "input_tokens"), at(usage, "input_tokens_details")
     written = max(count_at(usage, "output_tokens"), sent and count_at(usage, "total_tokens") - sent)
-    return Usage(sent, written, count_at(details, "cached_tokens"), count_at(details, "cache_write_tokens"))
+    read, stored = count_at(details, "cached_tokens"), count_at(details, "cache_write_tokens")
+    return Usage(sent, written, read, stored, reported_usd=_cost(usage))
 
 
 def anthropic_stop(stop_reason: str) -> StopReason:
@@ -60,4 +62,14 @@ def anthropic_usage(usage: Any, earlier: Usage) -> Usage:
     stored = count_at(usage, "cache_creation_input_tokens") or earlier.cache_write_tokens
     fresh = count_at(usage, "input_tokens") or earlier.uncached_tokens
     written = count_at(usage, "output_tokens") or earlier.output_tokens
-    return Usage(fresh + read + stored, written, read, stored)
+    cost = earlier.reported_usd if at(usage, "cost") is None else _cost(usage)
+    return Usage(fresh + read + stored, written, read, stored, reported_usd=cost)
+
+
+def _cost(usage: Any) -> float | None:
+    """OpenRouter's field, which others have copied. With the user's own vendor key, it is only the fee."""
+    parts = [at(usage, "cost")]
+    if at(usage, "is_byok") is True:
+        parts.append(at(usage, "cost_details", "upstream_inference_cost"))
+    are_amounts = all(type(part) in (int, float) and 0 <= part < _MOST_USD for part in parts)
+    return float(sum(parts)) if are_amounts else None

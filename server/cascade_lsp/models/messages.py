@@ -42,6 +42,8 @@ class Usage:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     estimated: bool = False
+    reported_usd: float | None = None
+    """What the provider says that one call cost. A sum of calls has none."""
 
     @property
     def uncached_tokens(self) -> int:

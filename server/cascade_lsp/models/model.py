@@ -27,7 +27,7 @@ from cascade_lsp.models.cap import Reservation, SpendingCap
 from cascade_lsp.models.client import ProviderClient
 from cascade_lsp.models.faults import ContextOverflow, Interrupted, NoTools, Rejected, Unreachable
 from cascade_lsp.models.messages import Message, Reply, Tool, Usage
-from cascade_lsp.models.quirks import RefusedFields, lower_output_limit
+from cascade_lsp.models.quirks import Quirks, lower_output_limit, refuses_reasoning
 from cascade_lsp.models.retries import Retries
 from cascade_lsp.models.wire import PartialReply, Prompt, StreamReader, WireFormat
 from cascade_lsp.redaction import hide
@@ -41,6 +41,8 @@ WIRES: dict[Kind, WireFormat] = {
     "ollama": ollama,
 }
 ASSUMED_CONTEXT_TOKENS = 32768
+# A vendor's model that no table lists is a new one. Too high a guess costs one refused request.
+ASSUMED_HOSTED_CONTEXT_TOKENS = 128_000
 _USUAL_OUTPUT_TOKENS, _MOST_OUTPUT_TOKENS = 16384, 32000
 _ACTIVITY_SECONDS = 0.25
 # A connection is kept for the next call only if its response is read to the end.
@@ -58,7 +60,9 @@ class Model:
         self._cap, self._input_bound = cap or SpendingCap(), token_bounds.InputBound()
         self.ref, self._emit = ref, emit
         self._client, self._wire = ProviderClient(ref.provider), WIRES[ref.provider.kind]
-        self._quirks = RefusedFields(ref)
+        self._quirks = Quirks(ref)
+        self._stale: list[Any] = []
+        """Signed reasoning that the server no longer accepts. What it signs later is still sent back."""
         self._adopt(discovery.ModelFacts())
         self._to_announce: list[str] = []
 
@@ -77,7 +81,7 @@ class Model:
         facts = await discovery.discover(self._client, self.ref)
         self._adopt(facts)
         if not self.knows_context:
-            self._adopt(facts, await asyncio.to_thread(prices.published_context, self.ref))
+            await asyncio.to_thread(self._adopt_published, facts)
         if facts.doubt and self.ref.name not in self.ref.provider.models:
             self._emit(Notice(facts.doubt, warning=True))
         # Said on first use: in most runs the escalation model has none.
@@ -108,10 +112,13 @@ class Model:
         messages = [m if m.role == "assistant" else replace(m, text=hide(m.text)) for m in messages]
         retries = Retries()
         while True:
-            refused = self._quirks.refused
+            refused, owed = self._quirks.refused, self._quirks.owed
             output = min(max_output_tokens or self.max_output_tokens, self.max_output_tokens)
             heat = None if "temperature" in refused else temperature
-            prompt = Prompt(self.ref, system, messages, tools, heat, output, self.context_tokens, refused)
+            messages = [replace(m, signed=None) if m.signed in self._stale else m for m in messages]
+            prompt = Prompt(
+                self.ref, system, messages, tools, heat, output, self.context_tokens, refused, owed
+            )
             body = self._body(prompt)
             reservation = await self._cap.reserve(self.ref, self._input_bound.of(prompt, body), output)
             if reservation.output_tokens < output:
@@ -131,10 +138,14 @@ class Model:
     def _body(self, prompt: Prompt) -> dict[str, Any]:
         return outgoing.with_settings(self._wire.body(prompt), self.ref, self.ref.provider.kind)
 
-    def _adopt(self, facts: discovery.ModelFacts, published_context: int | None = None) -> None:
+    def _adopt_published(self, facts: discovery.ModelFacts) -> None:
+        assumed = ASSUMED_HOSTED_CONTEXT_TOKENS if prices.is_hosted(self.ref) else ASSUMED_CONTEXT_TOKENS
+        self._adopt(replace(facts, context_tokens=prices.published_context(self.ref)), assumed)
+
+    def _adopt(self, facts: discovery.ModelFacts, assumed_context: int = ASSUMED_CONTEXT_TOKENS) -> None:
         settings = self.ref.settings
-        context = settings.context_tokens or facts.context_tokens or published_context
-        self.knows_context, self.context_tokens = bool(context), context or ASSUMED_CONTEXT_TOKENS
+        context = settings.context_tokens or facts.context_tokens
+        self.knows_context, self.context_tokens = bool(context), context or assumed_context
         most = min(facts.output_tokens or _USUAL_OUTPUT_TOKENS, _MOST_OUTPUT_TOKENS)
         self.max_output_tokens = settings.max_output_tokens or min(most, self.context_tokens // 4 + 1)
         self.uses_tools = settings.edits == "tools" if settings.edits else facts.has_tools is not False
@@ -150,7 +161,12 @@ class Model:
             raise ModelError(problem, code="key_rejected", hint=hint) from None
         if prompt.tools and rejection.is_about_tools:
             self.uses_tools = False
-            self._emit(Notice(self._without_tools))
+            if "/responses" in rejection.said:
+                fix = f'For tools, set kind = "responses" in [providers.{self.ref.provider_name}]'
+                said = f"{self.ref.id} has no tools on Chat Completions, so it will use text edits. {fix}"
+                self._emit(Notice(said, warning=True))
+            else:
+                self._emit(Notice(self._without_tools))
             raise NoTools(self._without_tools) from None
         if rejection.is_too_long:
             fix = "shorten the task, or give the model a larger context"
@@ -159,9 +175,14 @@ class Model:
             log.info("%s writes at most %d tokens", self.ref.id, lower)
             self.max_output_tokens = lower
             return True
-        if field := self._quirks.learn(rejection, json.dumps(body)):
-            log.info("%s refuses %s", self.ref.id, field)
-        return bool(field)
+        if lesson := self._quirks.learn(rejection, json.dumps(body)):
+            log.info("%s %s", self.ref.id, lesson)
+            return True
+        stale = [
+            message.signed for message in prompt.messages if message.signed and refuses_reasoning(rejection)
+        ]
+        self._stale += stale
+        return bool(stale)
 
     async def _try(
         self,
@@ -176,6 +197,7 @@ class Model:
             reply = replies.finish(reader, prompt)
             billed = reply.usage
             self._input_bound.learn(prompt, body, billed)
+            self._quirks.confirm()
             return reply
         except (ModelError, asyncio.CancelledError) as error:
             answered = reader.partial.size or reader.partial.usage.input_tokens

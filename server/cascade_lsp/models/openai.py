@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from cascade_lsp.models import owed
 from cascade_lsp.models.endings import openai_stop, openai_usage
 from cascade_lsp.models.framing import DONE
 from cascade_lsp.models.loose import at, count_at, list_at, parsed, text_at
@@ -24,7 +25,7 @@ class OpenAIReasoning:
 
 def body(prompt: Prompt) -> dict[str, Any]:
     messages = [{"role": "system", "content": prompt.system}] if prompt.system else []
-    messages += [_message(message, prompt) for message in prompt.messages]
+    messages += owed.filled([_message(message, prompt) for message in prompt.messages], prompt.owed)
     through_router = prompt.ref.is_at("openrouter") and prompt.ref.name.lstrip("~").startswith("anthropic/")
     if through_router and prompt.wants_caching:
         for message in (messages[0], messages[-1]):
@@ -54,9 +55,9 @@ def _message(message: Message, prompt: Prompt) -> dict[str, Any]:
         )
     if message.calls and not message.text:
         sent["content"] = None
-    if signed.details and "signature" not in prompt.refused:
+    if signed.details:
         sent["reasoning_details"] = signed.details
-    elif signed.reasoning and message.calls and "reasoning_content" not in prompt.refused:
+    elif signed.reasoning and (message.calls or prompt.tools) and "reasoning_content" not in prompt.refused:
         sent["reasoning_content"] = signed.reasoning
     return sent
 
@@ -85,9 +86,10 @@ class OpenAIReader:
             if (reason := text_at(choice, "finish_reason")) or at(choice, "message") is not None:
                 self.partial.stop(openai_stop(reason))
 
-    def signed(self) -> OpenAIReasoning:
+    def signed(self) -> OpenAIReasoning | None:
         reasoning = "".join(self.partial.reasoning) if self._wants_reasoning_back else ""
-        return OpenAIReasoning(reasoning, self._details, self._extras)
+        signed = OpenAIReasoning(reasoning, self._details, self._extras)
+        return None if signed == OpenAIReasoning() else signed
 
     def _read(self, delta: Any) -> None:
         parts = [text_at(part, "text") for part in list_at(delta, "content")]

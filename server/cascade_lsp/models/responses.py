@@ -32,7 +32,7 @@ def body(prompt: Prompt) -> dict[str, Any]:
     }
     return {
         "model": prompt.ref.name,
-        "input": [item for message in prompt.messages for item in _items(message, prompt)],
+        "input": [item for message in prompt.messages for item in _items(message)],
         "max_output_tokens": max(prompt.output_tokens, _LEAST_OUTPUT_TOKENS),
         "stream": True,
         "store": False,
@@ -40,7 +40,7 @@ def body(prompt: Prompt) -> dict[str, Any]:
     }
 
 
-def _items(message: Message, prompt: Prompt) -> list[Item]:
+def _items(message: Message) -> list[Item]:
     if message.answers:
         return [
             {"type": "function_call_output", "call_id": message.answers.id, "output": message.text or BLANK}
@@ -54,9 +54,7 @@ def _items(message: Message, prompt: Prompt) -> list[Item]:
     items = [item | calls.pop(0) if item["type"] == "function_call" else item for item in given]
     thoughts = [item for item in items if item["type"] == "reasoning"]
     # Reasoning with only an id or a summary would be looked for in the server's store.
-    if "signature" in prompt.refused or not all(
-        t.get("encrypted_content") or t.get("content") for t in thoughts
-    ):
+    if not all(t.get("encrypted_content") or t.get("content") for t in thoughts):
         # An item that keeps its id is refused without the reasoning that led to it.
         return [_without_id(item) for item in items if item["type"] != "reasoning"]
     return items

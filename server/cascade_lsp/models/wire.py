@@ -27,6 +27,8 @@ class Prompt:
     context_tokens: int
     refused: Collection[str] = ()
     """Optional fields that this model's server does not take."""
+    owed: Collection[str] = ()
+    """Those of `owed.FIELDS` that it wants on every earlier turn."""
 
     @property
     def wants_caching(self) -> bool:

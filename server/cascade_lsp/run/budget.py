@@ -16,7 +16,7 @@ class Budget:
         self.costs: list[float | None] = []
 
     def charge(self, model: ModelRef, usage: Usage) -> None:
-        self.costs.append(prices.cost(model, usage, one_call=True))
+        self.costs.append(prices.billed(model, usage))
         self._emit(Spent(total(self.costs), self.known_usd))
 
     @property
