@@ -83,6 +83,21 @@ def agents(monkeypatch, home):
     return Agents(monkeypatch)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _no_agent_of_this_machine(tmp_path_factory):
+    """Cascade offers the agents that it finds on PATH. No test may find, or run, the developer's own."""
+    if _is_cut_off():
+        return
+    folders = os.environ["PATH"].split(os.pathsep)
+    for index, folder in enumerate(folders):
+        if any(shutil.which(program, path=folder) for program in PROGRAMS.values()):
+            folders[index] = str(tmp_path_factory.mktemp("programs"))
+            for file in Path(folder).absolute().iterdir() if os.name == "posix" else ():
+                if file.name not in PROGRAMS.values():
+                    Path(folders[index], file.name).symlink_to(file)
+    os.environ["PATH"] = os.pathsep.join(folders)
+
+
 def run_cut_off(argv, **options):
     """`subprocess.run`, with an empty environment, a scratch HOME, and no network but loopback."""
     with tempfile.TemporaryDirectory(prefix="agents-", ignore_cleanup_errors=True) as scratch:

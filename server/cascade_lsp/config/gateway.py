@@ -158,7 +158,10 @@ class GatewaySettings:
     file: Path
 
     def model(self, name: str) -> ModelRef:
-        return self.config.model(name if "/" in name else f"{self.server.default_provider}/{name}")
+        ref = self.config.model(name if "/" in name else f"{self.server.default_provider}/{name}")
+        if ref.provider.is_agent:
+            raise ConfigError(f"{ref.id} is a coding agent, and the gateway can relay only to a model")
+        return ref
 
     def workspace(self, folder: str) -> Path:
         return (self.file.parent / Path(folder).expanduser()).resolve()
@@ -203,7 +206,8 @@ def _from_route(route: Route, file: Path) -> ServedModel:
 
 
 def _faults(settings: GatewaySettings) -> Iterator[tuple[Keys, str]]:
-    providers, default = settings.config.providers, settings.server.default_provider
+    providers = [name for name, provider in settings.config.providers.items() if not provider.is_agent]
+    default = settings.server.default_provider
     if default.strip().lower() not in map(str.lower, providers):
         problem = f"no such provider; did you mean `{nearest(default, providers)}`?"
         yield ("server", "default_provider"), problem

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cascade_lsp.config import files, paths, restrictions
+from cascade_lsp.config import agents, files, paths, restrictions
 from cascade_lsp.config.providers import BUILT_IN, migrated
 from cascade_lsp.config.settings import Config, ProjectFile, UserFile
 from cascade_lsp.errors import ConfigError
@@ -55,7 +55,7 @@ def project_layer(file: Path, text: str | None = None) -> dict[str, Any]:
 
 def _user_layer(file: Path) -> dict[str, Any]:
     text = files.read_text(file)
-    data = _merge({"providers": BUILT_IN}, migrated(files.parse(text, file)))
+    data = _merge({"providers": BUILT_IN}, agents.with_presets(migrated(files.parse(text, file))))
     for table in data.keys() & (ProjectFile.model_fields.keys() - UserFile.model_fields.keys()):
         problem = f"[{table}] belongs in a workspace's {paths.PROJECT_FILE}"
         raise ConfigError(problem, file, files.line_of([table], text))

@@ -4,15 +4,16 @@ import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, JsonValue, ValidationInfo, field_validator, model_validator
 
+from cascade_lsp.config.agents import Preset
 from cascade_lsp.config.credentials import Credentials, secret_in
 from cascade_lsp.config.table import AnyCase, SettingsTable
 
-Kind = Literal["openai", "responses", "anthropic", "ollama"]
+Kind = Literal["openai", "responses", "anthropic", "ollama", "command"]
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _FRAMING_HEADERS = {"accept-encoding", "connection", "content-length", "content-type", "transfer-encoding"}
@@ -84,7 +85,8 @@ class ModelSettings(SettingsTable):
 
 class Provider(SettingsTable):
     kind: Annotated[Kind, AnyCase]
-    base_url: str
+    base_url: str = ""
+    """Every kind but `command` has one."""
     api_key_env: str | None = None
     auth: Annotated[Literal["key", "passthrough"], AnyCase] = "key"
     timeout: float = Field(default=600, gt=0)
@@ -93,6 +95,39 @@ class Provider(SettingsTable):
     """For each secret header, the environment variable that holds its value."""
     query: dict[str, str] = Field(default_factory=dict)
     models: dict[str, ModelSettings] = Field(default_factory=dict)
+    run: tuple[str, ...] = ()
+    """A coding agent's command. A preset adds its own arguments."""
+    preset: Preset | None = None
+    login: tuple[str, ...] = ()
+    """The files in the home folder that the agent may read and refresh."""
+    pass_env: tuple[str, ...] = ()
+    """The secret variables that the agent gets."""
+
+    @field_validator("run", "login", "pass_env", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, str) and info.field_name == "run" and " " in value.strip():
+            raise ValueError('must be a list of words, such as ["my-agent", "--model", "{model}"]')
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("login")
+    @classmethod
+    def _are_in_the_home_folder(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"~(/(?!\.\.?(/|$))[^/\0]+)+", name) for name in names):
+            raise ValueError("must name files in your home folder, such as ~/.my-agent/auth.json")
+        return names
+
+    @model_validator(mode="after")
+    def _has_the_keys_of_its_kind(self) -> Self:
+        for_agents = {"run", "preset", "login", "pass_env"}
+        for_servers = {"base_url", "auth", "timeout", "headers", "header_env", "query"}
+        for key in self.model_fields_set & (for_servers if self.is_agent else for_agents):
+            raise ValueError(f'`{key}` is {"not" if self.is_agent else "only"} for kind = "command"')
+        if self.is_agent and not (self.run and self.run[0].strip()):
+            raise ValueError('needs the agent\'s command, such as run = ["my-agent", "--model", "{model}"]')
+        if not (self.is_agent or self.base_url):
+            raise ValueError("needs a base_url, such as http://127.0.0.1:8080")
+        return self
 
     @model_validator(mode="before")
     @classmethod
@@ -157,6 +192,10 @@ class Provider(SettingsTable):
         if name and not name.isidentifier():
             raise ValueError("must be the name of an environment variable, not the key itself")
         return name or None
+
+    @property
+    def is_agent(self) -> bool:
+        return self.kind == "command"
 
     @property
     def host(self) -> str:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from cascade_lsp.config import agents
 from cascade_lsp.config.providers import ModelRef, Provider
 from cascade_lsp.config.table import AnyCase, SettingsTable, nearest
 from cascade_lsp.errors import ConfigError
@@ -151,7 +152,11 @@ class Config(UserFile, ProjectFile):
             raise ConfigError(f"`{model_id}` is not a model: write provider/name, such as ollama/{model_id}")
         for known in (provider, *self.providers):
             if known in self.providers and known.lower() == provider.lower():
+                if self.providers[known].is_agent:
+                    agents.check_model_name(model_id, name)
                 return ModelRef(known, name, self.providers[known])
+        if provider.lower() in agents.PROGRAMS:
+            raise agents.AgentOff(provider.lower())
         raise ConfigError(
             f"`{model_id}` names an unknown provider",
             code="unknown_provider",

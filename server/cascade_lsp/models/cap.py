@@ -80,6 +80,14 @@ class SpendingCap:
         self._open.add(reservation)
         return reservation
 
+    @property
+    def left_usd(self) -> float | None:
+        return None if self._limit_usd is None else self._limit_usd - self._spent[None]
+
+    def add(self, usd: float) -> None:
+        """For an agent, which makes its own calls and reports their cost afterwards."""
+        self._spent[None] += usd
+
     def settle(self, reservation: Reservation, usage: Usage) -> None:
         """Replaces what was set aside with what the call used."""
         if reservation not in self._open:

@@ -1,11 +1,17 @@
-"""The models on offer: those of every provider that answers, and whose key is set if it needs one."""
+"""The models on offer: those of every provider that answers, and whose key is set if it needs one.
+
+Installed coding agents are among them.
+"""
 
 import asyncio
 import logging
+import os
 import re
+import shutil
 from dataclasses import dataclass
 from typing import Any
 
+from cascade_lsp.config import agents
 from cascade_lsp.config.providers import ModelRef, Price, Provider
 from cascade_lsp.config.settings import Config
 from cascade_lsp.errors import ConfigError, ModelError
@@ -26,21 +32,27 @@ class Offer:
     price: Price | None
     local: bool
     context_tokens: int | None
+    agent: bool = False
 
     def to_json(self) -> dict[str, Any]:
         price = self.price.model_dump() if self.price else None
-        return {"id": self.id, "price": price, "local": self.local, "context_tokens": self.context_tokens}
+        offer = {"id": self.id, "price": price, "local": self.local, "context_tokens": self.context_tokens}
+        return offer | ({"agent": True} if self.agent else {})
 
 
 async def offers(config: Config) -> list[Offer]:
     """Local models first, then by id."""
     lists = await asyncio.gather(*(_offers_of(name, provider) for name, provider in config.providers.items()))
+    off = agents.installed_but_off(config.providers)
+    lists.append([Offer(f"{name}/{agents.OWN_CHOICE}", None, False, None, agent=True) for name in off])
     return sorted(
         (offer for found in lists for offer in found), key=lambda offer: (not offer.local, offer.id)
     )
 
 
 async def _offers_of(provider_name: str, provider: Provider) -> list[Offer]:
+    if provider.is_agent:
+        return _of_an_agent(provider_name, provider)
     client = ProviderClient(provider)
     try:
         listed = await discovery.listing(client)
@@ -59,6 +71,15 @@ async def _offers_of(provider_name: str, provider: Provider) -> list[Offer]:
     return await asyncio.to_thread(
         lambda: [_offer(ModelRef(provider_name, name, provider), entry) for name, entry in entries.items()]
     )
+
+
+def _of_an_agent(provider_name: str, provider: Provider) -> list[Offer]:
+    """An agent is not asked for its models, so these are the ones that the user has named."""
+    if not shutil.which(os.path.expanduser(provider.run[0])):
+        return []
+    own_choice = [agents.OWN_CHOICE] if provider.preset or not provider.models else []
+    refs = (ModelRef(provider_name, name, provider) for name in {*own_choice, *provider.models})
+    return [Offer(ref.id, ref.settings.price, False, None, agent=True) for ref in refs]
 
 
 def _offer(ref: ModelRef, entry: Any) -> Offer:

@@ -96,6 +96,8 @@ def _listed(ref: ModelRef) -> Price | None:
 
 
 def _published(ref: ModelRef) -> "ModelInfo | None":
+    if ref.provider.is_agent:
+        return None
     vendor = _HOSTED.get(ref.provider_name)
     return _look_up(ref.name.removeprefix("models/"), vendor, None if vendor else ref.provider.base_url)
 
