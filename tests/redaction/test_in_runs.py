@@ -72,7 +72,8 @@ async def test_a_model_that_searches_and_reads_is_sent_no_secret(server, project
     files = made_up.files()
     write(calc_project(project, route=PAIR), {path: text for path, (text, _) in files.items()})
     reads = [Call("read_file", path=path) for path in files]
-    looks = [Call("search", pattern="(?i)token|."), Call("read_file", path="deploy_key", line=5), *reads]
+    looks = [Call("search", pattern="(?i)token"), Call("read_file", path="deploy_key", line=5), *reads]
+    looks += [Call("search", pattern=".", path=path, context=1) for path in files]
     server.script("small", Calls(*looks), *FIX)
     pasted = f"ghp_{secret('pasted')}"
     run = await Engine(project).run(Task(f"{TASK}; it fails with {pasted}", files=("profiles.yml",)))

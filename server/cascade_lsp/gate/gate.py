@@ -9,7 +9,7 @@ from typing import Literal
 from cascade_lsp.config.settings import GateSettings
 from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.gate import baseline as baselines
-from cascade_lsp.gate import network
+from cascade_lsp.gate import network, selection
 from cascade_lsp.gate.challenge import place
 from cascade_lsp.gate.challenge.trial import try_test
 from cascade_lsp.gate.integrity.protection import Objection, Protection
@@ -69,6 +69,9 @@ class Gate:
             if key not in self._verdicts:
                 self._verdicts[key] = await self._judge(changes, existing == "fix", goal)
             return self._verdicts[key]
+
+    async def run_only(self, changes: ChangeSet, names: Sequence[str]) -> tuple[bool, str]:
+        return await selection.run_only((await self._tester()).runner, changes, names)
 
     async def test_place(self, changes: ChangeSet) -> TestPlace | None:
         """None if no check could run a new test for this change."""

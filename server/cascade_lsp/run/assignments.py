@@ -8,7 +8,7 @@ from cascade_lsp.errors import ConflictError, Refused, UsageError
 from cascade_lsp.record.runs import FOLLOWS, Run, Task
 from cascade_lsp.routing.classes import is_question
 from cascade_lsp.run.follow_ups import Past
-from cascade_lsp.workers.agent.prompts import CONVENTIONS_FILE
+from cascade_lsp.workers.agent import instructions
 from cascade_lsp.workers.agent.source import Source
 from cascade_lsp.workers.assignment import Assignment
 from cascade_lsp.workspace.changes import ChangeSet
@@ -70,7 +70,7 @@ def assignment(
     task: Task, past: Past, scratch: Scratch, buffers: Mapping[str, bytes], *, commands: bool
 ) -> Assignment:
     files = [_context_file(file, scratch) for file in task.files]
-    for path in (CONVENTIONS_FILE, *files):
+    for path in filter(None, (instructions.file_in(".", scratch), *files)):
         _require_readable(path, scratch)
     start, background = waiting_change(past, scratch, buffers), ""
     built_on = past.standing.changes if past.standing else ChangeSet()

@@ -67,6 +67,9 @@ class TaskGate:
             "The checks pass." if verdict.status == "passed" else f"Nothing fails, but {verdict.reason}.",
         )
 
+    async def check_only(self, changes: ChangeSet, names: Sequence[str]) -> tuple[bool, str]:
+        return await self._gate.run_only(changes, names)
+
     async def verdict(self, changes: ChangeSet) -> Verdict:
         return await self._judge(changes, asks=True)
 

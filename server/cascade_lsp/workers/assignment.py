@@ -48,3 +48,6 @@ class Checks(Protocol):
 
     async def check(self, changes: ChangeSet) -> tuple[bool, str]:
         """Whether nothing fails with these changes, and the words to tell the model."""
+
+    async def check_only(self, changes: ChangeSet, names: Sequence[str]) -> tuple[bool, str]:
+        """The same for some tests, files or checks. Raises Refused if a name is none of these."""

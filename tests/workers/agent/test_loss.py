@@ -8,7 +8,7 @@ from cascade_lsp.errors import Refused
 from cascade_lsp.workers.agent import context, opening, text_edits
 from cascade_lsp.workspace.apply import apply
 from tests.projects import BROKEN, FIXED, write
-from tests.workers.agent.test_tools import use
+from tests.workers.agent.test_tools import unnumbered, use
 
 LONG = BROKEN + "".join(f"\n\ndef other_{n}(x):\n    return x * {n} - offset_{n}\n" for n in range(80))
 TAX = "\n\ndef tax(amount):\n    rate = lookup('vat')\n    return amount * rate\n"
@@ -147,7 +147,7 @@ async def test_a_file_read_in_parts_and_edited_between_them_can_be_rewritten(dra
     draft = await draft_of({"a.py": LONG}, task="Rewrite a.py")
     await use(draft, "read_file", path="a.py")
     await use(draft, "edit_file", path="a.py", old="def add", new="import os\nimport re\n\n\ndef add")
-    for line in (120, 240):
+    for line in range(25, 330, 75):
         await use(draft, "read_file", path="a.py", line=line)
     await use(draft, "write_file", path="a.py", content=FIXED)
     assert after(draft) == {"a.py": FIXED}
@@ -184,10 +184,10 @@ async def test_a_moved_file_keeps_its_bytes_and_mode(draft_of, tmp_path, order):
     root = write(tmp_path / "project", {"run.sh": SCRIPT})
     (root / "run.sh").chmod(0o755)
     draft = await draft_of({})
-    text = await use(draft, "read_file", path="run.sh")
+    text = unnumbered(await use(draft, "read_file", path="run.sh"))
     calls = {
         "move": {"path": "run.sh", "to": "bin/run.sh"},
-        "write": {"path": "bin/run.sh", "content": text + "\n"},
+        "write": {"path": "bin/run.sh", "content": text},
         "delete": {"path": "run.sh"},
     }
     for step in order.split():
@@ -202,7 +202,7 @@ async def test_a_moved_file_keeps_its_bytes_and_mode(draft_of, tmp_path, order):
 @pytest.mark.parametrize("order", ["write delete", "delete write"])
 async def test_a_move_by_hand_does_not_drop_the_part_that_was_not_read(draft_of, order):
     draft = await draft_of({"a.py": LONG})
-    part = (await use(draft, "read_file", path="a.py")).rpartition("\n[")[0]
+    part = unnumbered(await use(draft, "read_file", path="a.py", line=1))
     calls = {"write": {"path": "b.py", "content": part}, "delete": {"path": "a.py"}}
     with pytest.raises(Refused, match="not shown"):
         for step in order.split():

@@ -51,13 +51,17 @@ class Draft:
             raise Refused(f"there is no file {path}")
         return Source(real, content)
 
-    def edit(self, path: str, old: str, new: str) -> None:
-        source = self.read(path)
+    def edit(self, path: str, old: str, new: str, *, everywhere: bool = False) -> int:
+        """Returns the number of places."""
+        source, old, new = self.read(path), received(old), received(new)
         if not source.is_utf8 and not new.isascii():
             raise Refused(f"{path} is not in UTF-8, so only ASCII text can be added to it")
-        text = edits.replace(source.text, received(old), received(new))
+        edits.check_unnumbered(new, source.text)
+        count = source.text.count(old) if everywhere and old.strip() else 1
+        text = source.text.replace(old, new) if count > 1 else edits.replace(source.text, old, new)
         self.loss(source, text).check_edit()
         self._put_text(source, text)
+        return max(count, 1)
 
     def write(self, path: str, text: str) -> None:
         real, text = self._resolve(path), received(text)
@@ -67,6 +71,7 @@ class Draft:
         with self._restoring(real):
             if not source.is_utf8:
                 raise Refused(f"{path} is not in UTF-8, and rewriting it would damage it; edit parts of it")
+            edits.check_unnumbered(text, source.text, self.seen.texts())
             self.loss(source, text).check_rewrite(self.seen.of(real, source.text))
             if content is not None:
                 self._put_text(source, text)

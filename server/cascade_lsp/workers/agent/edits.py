@@ -1,8 +1,14 @@
 """Turns a model's edit into new text, or refuses it in words that let the model correct it."""
 
+import re
+from collections.abc import Iterable
+from itertools import pairwise
+
 from cascade_lsp.errors import Refused
 from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workspace.text_form import split_lines
+
+_NUMBERED = re.compile(r"^(\d{1,7})\t(.*)", re.M)
 
 
 def replace(text: str, old: str, new: str) -> str:
@@ -24,10 +30,21 @@ def replace(text: str, old: str, new: str) -> str:
     if not places:
         if starts:
             return text.replace(old, new)
+        check_unnumbered(old, text)
         raise Refused(f"`old` is not in the file. The nearest lines are:\n{_nearest(lines, key)}")
     start, end = places[0], places[0] + len(key)
     body = _reindented(new.strip("\n").split("\n"), wanted, lines[start:end]) if new.strip() else ""
     return "".join(lines[:start]) + body + "".join(lines[end:])
+
+
+def check_unnumbered(text: str, own: str, others: Iterable[str] = ()) -> None:
+    """Refuses lines that were copied from a read with their numbers. Numbered data is let through."""
+    rows = [(int(number), line) for number, line in _NUMBERED.findall(text)]
+    if len(rows) < 2 or any(b[0] != a[0] + 1 for a, b in pairwise(rows[:2])) or _NUMBERED.search(own):
+        return
+    for lines in (source.split("\n") for source in (own, *others)):
+        if any(line.strip() and lines[number - 1 : number] == [line] for number, line in rows):
+            raise Refused("the text has line numbers in it, which are not part of the file; leave them out")
 
 
 def _occurrences(text: str, old: str) -> list[int]:

@@ -11,7 +11,7 @@ from cascade_lsp.events import Action, Activity, Emit, Notice, Stepped
 from cascade_lsp.models.faults import ContextOverflow, NoTools
 from cascade_lsp.models.messages import Message, Reply, ToolCall, Usage, estimate_tokens
 from cascade_lsp.models.model import Model
-from cascade_lsp.workers.agent import conversation, opening, prompts, text_edits
+from cascade_lsp.workers.agent import conversation, instructions, opening, prompts, text_calls, text_edits
 from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.reading import READING_TOOLS
 from cascade_lsp.workers.agent.stall import Stall
@@ -24,7 +24,7 @@ from cascade_lsp.workspace.scratch import Scratch
 Supervisor = Callable[[Sequence[Message]], Awaitable[str | None]]
 """Asked before each model call; a reason ends the attempt."""
 
-_TOOL_TOKENS = 600
+_TOOL_TOKENS = 750
 _MAX_RESULT_CHARS = 60_000
 _MAX_WORDS_CHARS = 20_000
 _ACTIONS: dict[str, Action] = {"read": "read", "list": "read", "search": "read", "run": "run"}
@@ -55,7 +55,7 @@ class Agent:
         self._tools = Toolbox(self.draft, checks, commands=work.commands, max_chars=max_chars)
         if work.answer_only:
             self._tools.offered = READING_TOOLS
-        self._stall = Stall()
+        self._stall, self._checks_passed = Stall(), False
         self._messages: list[Message] = []
 
     @property
@@ -121,6 +121,7 @@ class Agent:
                     raise
             else:
                 self._charge(reply.usage)
+                reply = replace(reply, message=text_calls.taken(reply.message, tools))
                 self._messages.append(reply.message)
                 self._hear(reply.message.text)
                 return reply
@@ -147,18 +148,42 @@ class Agent:
     async def _use_tools(self, reply: Reply) -> bool:
         """Runs the reply's calls. Returns whether the model has finished."""
         calls = reply.message.calls
+        is_unread = text_calls.is_left_in(reply.message.text, self._tools.offered)
         if not calls:
+            if is_unread and not reply.cut_off:
+                return self._object(prompts.CALL_AS_TEXT)
             if not reply.cut_off and (reply.message.text.strip() or self.draft.changes != self._work.start):
                 return True
             return self._object(prompts.CUT_OFF if reply.cut_off else prompts.EMPTY)
         self._stall.replied(readable=not all(call.fault for call in calls))
-        for call in calls:
-            self._messages.append(await self._answer(call))
+        answers = [await self._answer(call) for call in calls]
+        self._messages += answers
+        news = [*self._new_instructions(calls), *[prompts.CALL_AS_TEXT] * is_unread]
+        if not news and not reply.cut_off and (words := self._closing_words(answers)):
+            self._hear(words)
+            return True
         if not self._opening.told_failures and (failing := self._checks.failing_if_known()):
             self._opening = replace(self._opening, told_failures=True)
-            news = prompts.filled(prompts.FAILED_BEFORE, failing.text)
-            self._messages[-1] = replace(self._messages[-1], text=prompts.join(self._messages[-1].text, news))
+            news.append(prompts.filled(prompts.FAILED_BEFORE, failing.text))
+        # In the last result, since some servers refuse a user's message straight after a tool's.
+        self._messages[-1] = replace(answers[-1], text=prompts.join(answers[-1].text, *news))
         return False
+
+    def _closing_words(self, answers: Sequence[Message]) -> str:
+        """A reply may end with `run_checks(done=...)`, which saves the longest request of all."""
+        last = answers[-1].answers
+        if not last or last.name != "run_checks" or last.arguments.get("only") or not self._checks_passed:
+            return ""
+        is_clean = not any(answer.is_error for answer in answers) and self.draft.changes != self._work.start
+        words = str(last.arguments.get("done") or "").strip()
+        return words if is_clean and words.lower() != "false" else ""
+
+    def _new_instructions(self, calls: Sequence[ToolCall]) -> list[str]:
+        """Those of the folders that the calls went to, unless the conversation still holds them."""
+        named = (call.arguments.get(key) for call in calls for key in ("path", "to"))
+        paths = [*(path[:1000] for path in named if isinstance(path, str)), *self.draft.changes.paths]
+        found = instructions.nested(paths, self.draft.scratch, self._room // 8)
+        return [text for text in found if not any(text in message.text for message in self._messages)]
 
     async def _answer(self, call: ToolCall) -> Message:
         subject = next((call.arguments[k] for k in ("pattern", "path", "command") if k in call.arguments), "")
@@ -167,7 +192,9 @@ class Agent:
         self._emit(Stepped(_ACTIONS.get(call.name.partition("_")[0], "edit"), doing))
         try:
             answer = Message("tool", await self._tools.run(call), answers=call)
+            self._checks_passed = call.name == "run_checks"
         except ChecksFailed as failures:
+            self._checks_passed = False
             self._stall.failed(str(failures))
             answer = Message("tool", str(failures), answers=call)
         except Refused as refusal:

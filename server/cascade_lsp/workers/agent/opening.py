@@ -1,19 +1,21 @@
 """Builds the start of an attempt's conversation, within the model's context."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 
 from cascade_lsp.errors import Refused
 from cascade_lsp.models.messages import estimate_tokens
-from cascade_lsp.workers.agent import context, prompts
+from cascade_lsp.workers.agent import context, instructions, outline, prompts
 from cascade_lsp.workers.agent.draft import Draft
-from cascade_lsp.workers.agent.reading import head_and_tail, listing
+from cascade_lsp.workers.agent.reading import by_folder, head_and_tail, listing
 from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workers.assignment import Assignment, Checks, Failures
 from cascade_lsp.workspace.changes import Change
 
 _WHOLE_FILE_TOKENS = 1500
 _SMALL_MODEL_TOKENS = 8192
+_LONG_FILE_LINES = 300
 
 
 @dataclass(frozen=True)
@@ -27,16 +29,44 @@ class Opening:
 
 
 def with_tools(work: Assignment, draft: Draft, checks: Checks, room: int) -> Opening:
-    """Never waits for the baseline: the model can read files meanwhile."""
+    """Never waits for the baseline: the model can read files meanwhile. Every request repeats all of this."""
     failing = checks.failing_if_known()
     role = prompts.ANSWERING if work.answer_only else prompts.WITH_TOOLS
     system, prompt = _system(role, draft, room), _prompt(work, failing, room)
-    places = [(path, None) for path in work.files]
+    outlines = {path: text for path in work.files[: context.MAX_FILES] if (text := _if_long(path, draft))}
+    places = [(path, None) for path in work.files if path not in outlines]
     files = context.fit(places, draft, checks.is_protected, tokens=room // 3, whole_tokens=room)
     mark_seen(files, draft)
-    tree = prompts.filled(prompts.FILES, shown(listing(draft.paths(), min(80, room // 100))))
-    texts = prompts.files(files, _open_tests(files, draft, checks))
-    return Opening(system, prompts.join(prompt, tree, texts), files, failing is not None)
+    visible = tuple(path for path in draft.paths() if not path.startswith(".")) or draft.paths()
+    parts = (
+        prompt,
+        *_instructions(work, files, draft, room),
+        prompts.filled(prompts.FILES, shown(by_folder(listing(visible, min(80, room // 100))))),
+        prompts.filled(prompts.DEFINED, shown(outline.of_names_in(work.task, draft))),
+        head_and_tail(prompts.join(*(prompts.OUTLINE.format(t, p) for p, t in outlines.items())), room // 2),
+        prompts.files(files, _open_tests(files, draft, checks)),
+    )
+    return Opening(system, prompts.join(*parts), files, failing is not None)
+
+
+def _if_long(path: str, draft: Draft) -> str:
+    """The outline of a long file of code. Other text, such as a specification, is given whole."""
+    try:
+        text = draft.read(path).text
+    except Refused:
+        return ""
+    return shown(outline.outline(path, text)) if text.count("\n") > _LONG_FILE_LINES else ""
+
+
+def _instructions(work: Assignment, files: list[context.Shown], draft: Draft, room: int) -> list[str]:
+    """Those of the folders that the task is known to be about. Others come when a tool gets there."""
+    words = re.findall(r"[\w@+./-]{2,200}", work.task[:20_000])
+    paths = [
+        *work.files,
+        *(file.path for file in files),
+        *(word.rstrip(".") for word in words if "/" in word),
+    ]
+    return list(instructions.nested(paths, draft.scratch, room // 8))[: context.MAX_FILES]
 
 
 async def with_text(work: Assignment, draft: Draft, checks: Checks, room: int, reply: int) -> Opening:
@@ -75,7 +105,7 @@ async def with_text(work: Assignment, draft: Draft, checks: Checks, room: int, r
     locked = frozenset(file.path for file in files if file.read_only) - tests
     role = f"{role}\n{prompts.TESTS}" if tests else role
     system = _system(prompts.ANSWERING if work.answer_only else role, draft, room)
-    prompt = prompts.join(prompt, prompts.files(files, tests))
+    prompt = prompts.join(prompt, *_instructions(work, files, draft, room), prompts.files(files, tests))
     return Opening(system, prompt, files, told_failures=True, locked=locked)
 
 
@@ -95,11 +125,7 @@ def mark_seen(files: list[context.Shown], draft: Draft) -> None:
 
 
 def _system(role: str, draft: Draft, room: int) -> str:
-    try:
-        conventions = head_and_tail(shown(draft.read(prompts.CONVENTIONS_FILE).text).strip(), room // 2)
-    except Refused:  # There is none, or it is private.
-        conventions = ""
-    return prompts.join(role, prompts.filled(prompts.CONVENTIONS, conventions))
+    return prompts.join(role, instructions.at_top(draft.scratch, room // 2))
 
 
 def _prompt(work: Assignment, failing: Failures | None, room: int) -> str:

@@ -1,26 +1,40 @@
 """The tools that only read."""
 
 import asyncio
-import time
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 from cascade_lsp.errors import Refused
-from cascade_lsp.workers.agent import search_words
 from cascade_lsp.workers.agent.draft import Draft
+from cascade_lsp.workers.agent.outline import outline
+from cascade_lsp.workers.agent.search import search
 from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workers.agent.tool_calls import tool
-from cascade_lsp.workspace.text_form import split_lines
 
-MAX_MATCHES = 100
 MAX_LISTED = 300
-SEARCH_SECONDS = 10
+WHOLE_LINES = 200
+"""A file up to this long is read whole."""
+USUAL_LINES = 100
+_HEAD_LINES = 25
 
 READING_TOOLS = (
-    tool("read_file", "Read a file, from `line` on. A long one comes in parts.", "path", line="integer"),
-    tool("list_files", "List the files under a folder; by default, the whole project.", path="string"),
-    tool("search", "Find lines by regular expression, anywhere or under `path`.", "pattern", path="string"),
+    tool(
+        "read_file",
+        "Read numbered lines. With no range, a long file gives its outline.",
+        "path",
+        line="integer",
+        end_line="integer",
+    ),
+    tool("list_files", "List the files under a folder.", path="string"),
+    tool(
+        "search",
+        "Find lines by regular expression, with `context` lines around each.",
+        "pattern",
+        path="string",
+        context="integer",
+    ),
 )
 
 
@@ -32,27 +46,42 @@ class Reader:
         result: str = await getattr(self, name)(**arguments)
         return head_and_tail(shown(result), self._max_chars)
 
-    async def read_file(self, path: str, line: int = 1) -> str:
+    async def read_file(self, path: str, line: int | None = None, end_line: int | None = None) -> str:
         source = self._draft.read(path)
-        lines = split_lines(source.text)
+        lines = source.text.removesuffix("\n").split("\n") if source.text else []
+        first, contents = max(line or 1, 1), ""
+        if end_line is not None and end_line < first:
+            raise Refused(f"end_line is {end_line}, which is before line {first}")
+        if first > len(lines):
+            return f"[There is no such line: the file has {len(lines)} lines.]"
+        if line is None and end_line is None and len(lines) > WHOLE_LINES:
+            contents = await asyncio.to_thread(outline, source.path, source.text)
+            contents = (
+                contents and f"\n[Outline, with lines:]\n{head_and_tail(contents, self._max_chars // 2)}"
+            )
+        usual = len(lines) if len(lines) <= WHOLE_LINES else _HEAD_LINES if contents else USUAL_LINES
         part: list[str] = []
-        room = self._max_chars - 100
-        for text in lines[max(line, 1) - 1 :]:
-            if part and len(text) > room:
+        room = self._max_chars - len(contents) - 100
+        for number, text in enumerate(lines[first - 1 : end_line or first - 1 + usual], first):
+            row = f"{number}\t{text}"
+            if part and len(row) >= room:
                 break
-            part.append(text)
-            room -= len(text)
-        end = max(line, 1) + len(part)
+            part.append(row)
+            room -= len(row) + 1
+        end = first + len(part)
         if room >= 0:  # Otherwise it is one very long line, whose middle will be cut out.
-            self._draft.seen.mark(source.path, source.text, range(end - 1 - len(part), end - 1))
-        more = f"\n[The file has {len(lines)} lines. Continue with line={end}.]" if end <= len(lines) else ""
-        return "".join(part) + more or f"[There is no such line: the file has {len(lines)} lines.]"
+            self._draft.seen.mark(source.path, source.text, range(first - 1, end - 1))
+        is_cut = end <= min(len(lines), end_line or len(lines))
+        more = f"\n[The file has {len(lines)} lines. Continue with line={end}.]" if is_cut else ""
+        return "\n".join(part) + more + contents
 
     async def list_files(self, path: str = ".") -> str:
         return listing(self._under(path)) or f"There are no files under {path}."
 
-    async def search(self, pattern: str, path: str = ".") -> str:
-        return await asyncio.to_thread(self._search, pattern, self._under(path))
+    async def search(self, pattern: str, path: str = ".", context: int = 0) -> str:
+        if not (paths := self._under(path)):
+            raise Refused(f"there is no file or folder {path}; give a path, not a glob")
+        return await asyncio.to_thread(search, self._draft, pattern, paths, context)
 
     def _under(self, folder: str) -> tuple[str, ...]:
         paths = self._draft.paths()
@@ -60,40 +89,6 @@ class Reader:
             return paths
         real = self._draft.scratch.resolve(folder)
         return tuple(path for path in paths if f"{path}/".startswith(f"{real}/"))
-
-    def _search(self, pattern: str, paths: tuple[str, ...]) -> str:
-        import regex  # Unlike re, it can be stopped when a pattern backtracks without end.
-
-        try:
-            compiled = regex.compile(pattern[:1000], regex.MULTILINE)
-        except (regex.error, RecursionError, OverflowError):
-            compiled = regex.compile(regex.escape(pattern[:1000]))
-        found: list[str] = []
-        words, seconds = search_words.required(compiled.pattern), float(SEARCH_SECONDS)
-        for path in paths:
-            try:
-                source = self._draft.read(path)
-                if not any(word in source.real_text for word in words):
-                    continue
-                text, number, start = source.text, 1, 0
-                deadline = time.monotonic() + seconds  # Time spent on hiding secrets is not the pattern's.
-                # Each search begins at a new line, for one minified line can hold a million matches.
-                while start < len(text) and (
-                    match := compiled.search(text, start, timeout=max(deadline - time.monotonic(), 0.001))
-                ):
-                    number += text.count("\n", start, match.start())
-                    start = text.rfind("\n", 0, match.start()) + 1
-                    end = at if (at := text.find("\n", start)) >= 0 else len(text)
-                    found.append(f"{path}:{number}: {text[start : min(end, start + 200)]}")
-                    if len(found) == MAX_MATCHES:
-                        return "\n".join([*found, "[There are more; narrow the search.]"])
-                    number, start = number + 1, end + 1
-                seconds = deadline - time.monotonic()
-            except Refused:
-                continue
-            except TimeoutError:
-                raise Refused("the search took too long; use a simpler pattern") from None
-        return "\n".join(found) or "No matches."
 
 
 @lru_cache(maxsize=1)  # The next attempt opens with the same one.
@@ -111,6 +106,15 @@ def listing(paths: tuple[str, ...], limit: int = MAX_LISTED) -> str:
         best = entries
     rows = [f"{entry} ({count} files)" if entry.endswith("/") else entry for entry, count in best.items()]
     return "\n".join(rows[:limit] + [f"[and {len(rows) - limit} more]"] * (len(rows) > limit))
+
+
+def by_folder(rows: str) -> str:
+    """A listing in fewer words: a line for each folder, with what is in it."""
+    parts = sorted(row.replace("/ (", " (").rpartition("/")[::2] for row in rows.split("\n"))
+    groups = (
+        (folder, ", ".join(name for _, name in part)) for folder, part in groupby(parts, lambda p: p[0])
+    )
+    return "\n".join(f"{folder}/: {names}" if folder else names for folder, names in groups)
 
 
 def head_and_tail(text: str, limit: int) -> str:

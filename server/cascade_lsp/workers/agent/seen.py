@@ -1,6 +1,6 @@
 """Remembers which lines of each file the model has been shown, or has written itself."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from cascade_lsp.workspace.diff import kept
 
@@ -24,6 +24,9 @@ class SeenLines:
     def mark_edit(self, path: str, before: str, after: str) -> None:
         lines = after.split("\n")
         self.mark(path, after, set(range(len(lines))).difference(kept(before.split("\n"), lines).values()))
+
+    def texts(self) -> Iterator[str]:
+        return ("\n".join(lines) for lines, _ in self._files.values())
 
     def copy(self, path: str, to: str) -> None:
         self._files[to] = self._files.get(path, ([], set()))

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from cascade_lsp.errors import Refused
+from cascade_lsp.models.loose import parsed
 from cascade_lsp.models.messages import Tool, ToolCall
+
+_LIST = {"type": "array", "items": {"type": "string"}}
 
 
 def tool(name: str, description: str, *required: str, **optional: str) -> Tool:
     types = dict.fromkeys(required, "string") | optional
-    properties = {key: {"type": kind} for key, kind in types.items()}
+    properties = {key: _LIST if kind == "array" else {"type": kind} for key, kind in types.items()}
     return Tool(name, description, {"type": "object", "properties": properties, "required": list(required)})
 
 
@@ -35,9 +38,14 @@ def arguments_of(call: ToolCall, offered: Sequence[Tool]) -> dict[str, Any]:
 
 
 def _converted(value: Any, kind: str) -> Any:
-    """Models often send numbers and booleans as text. None if the value is of no use."""
+    """Models often send numbers, booleans and lists as text. None if the value is of no use."""
     if kind == "integer":
         return int(str(value)) if str(value).isdecimal() and len(str(value)) < 10 else None
     if kind == "boolean":
         return {"true": True, "false": False}.get(str(value).lower())
+    if kind == "array":
+        items = parsed(value) if isinstance(value, str) and value.startswith("[") else value
+        items = [items] if isinstance(items, str) else items
+        is_text = isinstance(items, list) and all(isinstance(item, str) for item in items)
+        return [item.strip() for item in items if item.strip()] if is_text else None
     return value if isinstance(value, str) else None

@@ -1,6 +1,7 @@
 """The model's tools: what is offered, and what each call does to the draft."""
 
 import asyncio
+from collections.abc import Sequence
 
 from cascade_lsp.errors import Refused
 from cascade_lsp.models.messages import Tool, ToolCall
@@ -17,11 +18,13 @@ COMMAND_SECONDS = 300
 
 TOOLS = (
     *READING_TOOLS,
-    tool("edit_file", "Replace `old`, which must occur exactly once, with `new`.", "path", "old", "new"),
+    tool("edit_file", "Replace `old`, which must be unique unless `replace_all`, with `new`.",
+         "path", "old", "new", replace_all="boolean"),
     tool("write_file", "Create a file, or replace all of one that you have read.", "path", "content"),
-    tool("move_file", "Move or rename a file. Its content stays exactly as it is.", "path", "to"),
+    tool("move_file", "Move or rename a file.", "path", "to"),
     tool("delete_file", "Delete a file.", "path"),
-    tool("run_checks", "Run the project's checks on your edits so far."),
+    tool("run_checks", "Run the project's checks on your edits, or `only` some tests or files. "
+         "With `done`, your closing words, a full pass ends your work.", only="array", done="string"),
 )  # fmt: skip
 RUN_COMMAND = tool("run_command", "Run a shell command in your copy of the project.", "command")
 
@@ -44,9 +47,9 @@ class Toolbox:
         result: str = await getattr(self, call.name)(**arguments)
         return head_and_tail(shown(result), self._max_chars)
 
-    async def edit_file(self, path: str, old: str, new: str) -> str:
-        self._draft.edit(path, old, new)
-        return f"Edited {path}.{self._syntax_warning(path)}"
+    async def edit_file(self, path: str, old: str, new: str, replace_all: bool = False) -> str:
+        count = self._draft.edit(path, old, new, everywhere=replace_all)
+        return f"Edited {path}{f' in {count} places' * (count > 1)}.{self._syntax_warning(path)}"
 
     async def write_file(self, path: str, content: str) -> str:
         self._draft.write(path, content)
@@ -60,11 +63,13 @@ class Toolbox:
         self._draft.delete(path)
         return f"Deleted {path}."
 
-    async def run_checks(self) -> str:
-        passed, text = await self._checks.check(self._draft.changes)
+    async def run_checks(self, only: Sequence[str] = (), done: str = "") -> str:
+        """The loop acts on `done`, since only it knows how the reply's other calls went."""
+        changes = self._draft.changes
+        passed, text = await (self._checks.check_only(changes, only) if only else self._checks.check(changes))
         if not passed:
-            raise ChecksFailed(text)
-        return text
+            raise ChecksFailed(head_and_tail(text, self._max_chars))
+        return text + (" That was not a full run, so `done` has no effect." if only and done else "")
 
     async def run_command(self, command: str) -> str:
         scratch = self._draft.scratch
