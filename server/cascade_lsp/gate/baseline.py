@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -11,10 +12,12 @@ from pydantic import TypeAdapter, ValidationError
 from cascade_lsp import __version__
 from cascade_lsp.config.settings import Check
 from cascade_lsp.gate.cache import DiskCache
+from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.comparison import Compared, compare, failures
 from cascade_lsp.gate.renaming import with_old_ids
 from cascade_lsp.gate.results import CheckResult, Finding
 from cascade_lsp.gate.scratch_runner import UNTOUCHED, RunCheck, ScratchRunner, is_test, itemises, selects
+from cascade_lsp.workspace.changes import ChangeSet
 
 KEPT = 48
 """Results of single checks, for each workspace."""
@@ -39,6 +42,8 @@ class CheckBaseline:
     builds: bool = False
     """It leaves files behind, which a later check may need."""
     cached: bool = False
+    presumed: bool = False
+    """It is from an earlier tree, and stands only as long as `holds` says so."""
 
 
 Baseline = Mapping[str, CheckBaseline]
@@ -48,15 +53,14 @@ def builders(baseline: Baseline) -> frozenset[str]:
     return frozenset(name for name, before in baseline.items() if before.builds)
 
 
-async def take(runner: ScratchRunner, *, afresh: bool = False) -> Baseline:
+async def take(runner: ScratchRunner, *, afresh: bool = False, earlier_tree: str = "") -> Baseline:
+    """With `earlier_tree`, a digest, the suites are presumed to do as they did on that tree."""
     scratch, checks = runner.scratch, runner.checks
-    store = DiskCache(scratch.cache / "baselines", KEPT)
-    # A check may use what earlier ones leave behind, so they are part of its key.
-    context = [__version__, scratch.digest, *(os.environ.get(name) for name in _ENVIRONMENT)]
-    keys = {check.name: repr([context, checks[: n + 1]]) for n, check in enumerate(checks)}
-    cached = {} if afresh else {name: _load(store, key) for name, key in keys.items()}
-    baseline = {name: before for name, before in cached.items() if before}
-    for check in (check for check in checks if check.name in baseline):
+    store = _Store(runner, scratch.digest)
+    baseline = {} if afresh else store.load(checks)
+    presumed = _Store(runner, earlier_tree).load(filter(_is_suite, checks)) if earlier_tree else {}
+    baseline |= {name: replace(before, presumed=True) for name, before in presumed.items()}
+    for check in (check for check in checks if check.name in baseline.keys() - presumed.keys()):
         if not await _still_fails(
             replace(runner, builders=builders(baseline)), check, baseline[check.name].result
         ):
@@ -72,10 +76,37 @@ async def take(runner: ScratchRunner, *, afresh: bool = False) -> Baseline:
                 earlier, left_behind = left_behind, (await scratch.capture()).digest
                 before = replace(before, builds=left_behind != earlier)
             baseline[check.name] = before
-            # A skip or a time-out comes from the machine as much as from the files.
-            if not before.result.timed_out and (before.result.status != "skipped" or before.result.idle):
-                store.put(keys[check.name], _format().dump_python(before, mode="json"))
+            store.save(before)
     return baseline
+
+
+def keep_for_next_run(
+    runner: ScratchRunner, baseline: Baseline, changes: ChangeSet, compared: Sequence[Compared]
+) -> None:
+    """Once the change is applied, the runs that passed it are the baseline of the user's tree."""
+    store = _Store(runner, runner.scratch.digest_with(changes))
+    for found in compared:
+        result, is_steady = found.result, not (found.flaky or found.result.has_old_ids)
+        if kind_named(found.check.kind).checks_all and is_steady and not result.stopped_early:
+            store.save(CheckBaseline(replace(result, lines={}), builds=baseline[result.name].builds))
+
+
+async def holds(runner: ScratchRunner, found: Compared) -> bool:
+    """For a presumed baseline: whether this tree's own could say no more about the change.
+
+    A test that passes with the change needs no baseline. Any other must be known to do the same without it.
+    """
+    before = runner.before[found.check.name]
+    skipped = (test for test, now in found.result.tests.items() if now == "skipped")
+    if found.difference.new or any(before.tests.get(test) != "skipped" for test in skipped):
+        return False
+    return found.result.status == "passed" or (
+        found.result.status == "failed" and await _still_fails(runner, found.check, before)
+    )
+
+
+def _is_suite(check: Check) -> bool:
+    return is_test(check) and kind_named(check.kind).checks_all
 
 
 async def _still_fails(runner: ScratchRunner, check: Check, cached: CheckResult) -> bool:
@@ -144,11 +175,28 @@ async def _observe(check: Check, run: RunCheck) -> CheckBaseline:
     return CheckBaseline(steady, flaky)
 
 
-def _load(store: DiskCache, key: str) -> CheckBaseline | None:
-    try:
-        return replace(_format().validate_python(store.get(key)), flaky=(), cached=True)
-    except ValidationError:
-        return None
+class _Store:
+    """The cached results of one tree."""
+
+    def __init__(self, runner: ScratchRunner, digest: str) -> None:
+        self._cache, checks = DiskCache(runner.scratch.cache / "baselines", KEPT), runner.checks
+        context = [__version__, digest, *(os.environ.get(name) for name in _ENVIRONMENT)]
+        # A check may use what earlier ones leave behind, so they are part of its key.
+        self._keys = {check.name: repr([context, checks[: n + 1]]) for n, check in enumerate(checks)}
+
+    def load(self, checks: Iterable[Check]) -> dict[str, CheckBaseline]:
+        found = {}
+        for check in checks:
+            with suppress(ValidationError):
+                before = _format().validate_python(self._cache.get(self._keys[check.name]))
+                found[check.name] = replace(before, flaky=(), cached=True)
+        return found
+
+    def save(self, before: CheckBaseline) -> None:
+        result = before.result
+        # A skip or a time-out comes from the machine as much as from the files.
+        if not result.timed_out and (result.status != "skipped" or result.idle):
+            self._cache.put(self._keys[result.name], _format().dump_python(before, mode="json"))
 
 
 @cache

@@ -24,12 +24,19 @@ from cascade_lsp.workspace.scratch import Scratch
 
 class Gate:
     def __init__(
-        self, settings: GateSettings, scratch: Scratch, *, allow_edit: Sequence[str] = (), emit: Emit = ignore
+        self,
+        settings: GateSettings,
+        scratch: Scratch,
+        *,
+        allow_edit: Sequence[str] = (),
+        emit: Emit = ignore,
+        earlier_tree: str = "",
     ) -> None:
+        """`earlier_tree` is the digest of a tree on which the change to be judged has already passed."""
         checks = network.with_answers(scratch.workspace, settings.checks)
         self._on_save_only = {check.name: check for check in checks if "completion" not in check.on}
         self._checks = tuple(check for check in checks if "completion" in check.on)
-        self._scratch, self._emit = scratch, emit
+        self._scratch, self._emit, self._earlier_tree = scratch, emit, earlier_tree
         self._protection_for = partial(
             Protection, settings, scratch.files, scratch.original, allow_edit, scratch.links()
         )
@@ -109,6 +116,10 @@ class Gate:
         if objections := self._objections(changes):
             return refused(objections, checks)
         target_check = self._on_save_only.get(target.check or "") if target else None
+        compared = await tester.run(changes, checks, fix_existing=fix_existing)
+        presumed = [found for found in compared if tester.baseline[found.check.name].presumed]
+        if not all([await baselines.holds(tester.runner, found) for found in presumed]):
+            return await self._judge_again(changes, fix_existing, goal, afresh=False)
         verdict = await decide(
             tester,
             self._protection,
@@ -117,13 +128,23 @@ class Gate:
             goal=goal,
             target_check=target_check,
         )
-        last = (await tester.run(changes, checks, fix_existing=fix_existing))[-1]
-        is_cached = tester.baseline[last.check.name].cached
-        if is_cached and await baselines.is_outdated(tester.runner, last, changes.paths):
+        if presumed and (verdict.status == "failed" or verdict.gaps):
+            return await self._judge_again(changes, fix_existing, goal, afresh=False)
+        is_cached = tester.baseline[compared[-1].check.name].cached
+        if is_cached and await baselines.is_outdated(tester.runner, compared[-1], changes.paths):
             # It ran on an earlier day. The machine may have changed since, which is not the change's fault.
-            self._taking = asyncio.create_task(self._take_baseline(afresh=True))
-            return await self._judge(changes, fix_existing, goal)
+            return await self._judge_again(changes, fix_existing, goal, afresh=True)
+        if verdict.status != "failed":
+            baselines.keep_for_next_run(tester.runner, tester.baseline, changes, compared)
         return verdict
+
+    async def _judge_again(
+        self, changes: ChangeSet, fix_existing: bool, goal: Goal, *, afresh: bool
+    ) -> Verdict:
+        """Against this tree's own baseline. With `afresh`, that is not taken from the cache."""
+        self._earlier_tree = ""
+        self._taking = asyncio.create_task(self._take_baseline(afresh=afresh))
+        return await self._judge(changes, fix_existing, goal)
 
     def _objections(self, changes: ChangeSet) -> list[Objection]:
         return [objection for change in changes if (objection := self._protection.objection(change))]
@@ -135,7 +156,7 @@ class Gate:
     async def _take_baseline(self, *, afresh: bool = False) -> ChangeTester:
         secrets = self._scratch.secrets.with_variables(check.env for check in self._checks)
         runner = ScratchRunner(self._checks, self._scratch, secrets, self._emit)
-        baseline = await baselines.take(runner, afresh=afresh)
+        baseline = await baselines.take(runner, afresh=afresh, earlier_tree=self._earlier_tree)
         before = {check.name: baseline[check.name].result for check in self._checks}
         self._protection = self._protection_for(tuple(before.values()))
         for result in before.values():

@@ -91,6 +91,8 @@ class CheckResult:
     """Files whose code was found inside the test framework when the tests ended."""
     called: frozenset[str] = frozenset()
     """With `job.traces_calls`: the project's functions that the tests called, as `path::name`."""
+    has_old_ids: bool = False
+    """Some tests are listed under the ids that they had before the change."""
     is_plain: bool = False
     """The kind got no report, so only the exit status and the output were read."""
     data_diff: tuple[ModelDiff, ...] = ()

@@ -87,6 +87,8 @@ class ChangeTester:
     async def _confirm(self, found: Compared, changes: ChangeSet, fix_existing: bool) -> Compared:
         """A failure may come from running only part of the suite, or from a flaky test."""
         check = found.check
+        if self.baseline[check.name].presumed:  # The gate takes the real one before it blames the change.
+            return found
         if found.is_partial and not await self._is_independent(found):
             async with self.runner.holding(changes) as run:
                 found = await self._whole(run, check, changes, fix_existing)

@@ -20,7 +20,10 @@ async def rechecked(
     """`paths` are the files of the run's change that are wanted, and `merged` is what would be written."""
     await require_confinement(config, scratch, None)
     emit(Notice("Checking the change again, with the files as they are now."))
-    gate = Gate(config.gate, scratch, allow_edit=run.task.allow_edit, emit=emit)
+    # The evidence was for the whole change, so a part needs its own. The whole only has to pass.
+    is_whole = {*run.applied_paths, *paths} >= set(run.changes.paths)
+    earlier_tree = run.snapshot if is_whole and not run.applied_paths else ""
+    gate = Gate(config.gate, scratch, allow_edit=run.task.allow_edit, emit=emit, earlier_tree=earlier_tree)
     challenge = run.deciding.challenge if run.deciding else None
     async with aclosing(gate):
         # Work in progress elsewhere may well be failing, and is not held against the change.
@@ -30,8 +33,6 @@ async def rechecked(
     failing = next((check for check in verdict.checks if check.status == "failed"), None)
     if failing and run.evidence == "proven" and not verdict.proof:
         return replace(run, outcome="failed", reason=f"{failing.name}: {failing.summary}", evidence=None)
-    # The evidence was for the whole change, so a part needs its own. The whole only has to pass.
-    is_whole = {*run.applied_paths, *paths} >= set(run.changes.paths)
     verdict = conclude(verdict, trials, config.gate.require)
     has_run = {check.status for check in verdict.checks} == {"passed"}
     if verdict.status == "unverified" and is_whole and has_run and (run.applied_paths or verdict.evidence):

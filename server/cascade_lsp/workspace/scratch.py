@@ -57,6 +57,17 @@ class Scratch:
     @cached_property
     def digest(self) -> str:
         """Equal where checks would meet the same files and the same installed dependencies."""
+        return self.digest_with(ChangeSet())
+
+    def digest_with(self, changes: ChangeSet) -> str:
+        """The digest that the workspace will have once these changes are applied."""
+        files = self._entries(changes)
+        paths = sorted(files)
+        names = os.fsencode("\0".join([*paths, "", *sorted(self._folders(files, changes)), self._stamp]))
+        return hashlib.sha256(names + b"".join([files[path].digest for path in paths])).hexdigest()
+
+    @cached_property
+    def _stamp(self) -> str:
         folders = [self.workspace / path for path in sorted(self._site.listing.dependencies)]
         folders += filter(None, [environment.python_environment(self.workspace)])
         stamps = [
@@ -64,7 +75,7 @@ class Scratch:
             os.environ.get("PATH"),
             *map(dependencies.stamp, dict.fromkeys(folders)),
         ]
-        return hashlib.sha256(self._view.digest() + ascii(stamps).encode()).hexdigest()
+        return ascii(stamps)
 
     def original(self, path: str) -> bytes | None:
         """The snapshot's bytes. None also for a link that leads to no file of the snapshot."""
@@ -127,16 +138,12 @@ class Scratch:
         self._tree = self._tree or Tree(
             site.files, site.slot / "tree.index", site.reserved, self._settings.keep
         )
-        files, self._held = dict(view.entries), {}
         reserved = tuple(f"{path}/" for path in site.reserved)
         for change in changes:
             if not _is_plain(change.path) or f"{change.path}/".startswith(reserved):
                 raise WorkspaceError(f"{change.path} is not a path to one of the workspace's own files")
-            if change.after is None:
-                files.pop(change.path, None)
-            else:
-                files[change.path] = view.entry(change.path, change.after, change.mode)
-                self._held[change.path] = change.after
+        files = self._entries(changes)
+        self._held = {change.path: change.after for change in changes if change.after is not None}
         for folder in reversed(site.files.parents):
             if folder.is_relative_to(site.slot) and not disk.is_folder(folder):
                 disk.remove(folder)
@@ -154,6 +161,15 @@ class Scratch:
         for folder in (site.tmp, site.slot / "commands"):
             disk.remove(folder)
             folder.mkdir()
+
+    def _entries(self, changes: ChangeSet) -> dict[str, Entry]:
+        files = dict(self._view.entries)
+        for change in changes:
+            if change.after is None:
+                files.pop(change.path, None)
+            else:
+                files[change.path] = self._view.entry(change.path, change.after, change.mode)
+        return files
 
     def _folders(self, files: Collection[str], changes: ChangeSet) -> set[str]:
         """The user's empty folders stay, but one that the change empties goes, as it does on apply."""

@@ -1,6 +1,5 @@
 """The snapshot with unsaved buffers over it: what a model reads, and where its paths lead."""
 
-import hashlib
 import os
 import posixpath
 from collections.abc import Mapping
@@ -56,11 +55,6 @@ class View:
             return self.resolve(path) if path in self.entries and self.entries[path].mode == LINK else path
         except Refused:
             return path
-
-    def digest(self) -> bytes:
-        paths = sorted(self.entries)
-        names = os.fsencode("\0".join([*paths, "", *sorted(self.snapshot.listing.folders)]))
-        return hashlib.sha256(names + b"".join([self.entries[path].digest for path in paths])).digest()
 
     def resolve(self, asked: str) -> str:
         """The workspace itself is `.`."""

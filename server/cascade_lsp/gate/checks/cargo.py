@@ -32,6 +32,7 @@ _DOC_LINE = re.compile(r" ?\(line (\d{1,9})\)")
 
 class Cargo(Kind):
     default_run = "cargo test --workspace"
+    checks_all = True
 
     async def run(self, job: Job) -> CheckResult:
         line = _CALL.sub(_readable, as_line(job.command))

@@ -51,6 +51,7 @@ _LINTERS = re.compile(
 class AnyCommand(Kind):
     options: ClassVar = {"test": bool}
     itemises = False
+    checks_all = True
 
     async def run(self, job: Job) -> CheckResult:
         return read(await job.run(), job)

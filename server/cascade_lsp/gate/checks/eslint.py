@@ -14,6 +14,7 @@ _PROBLEM = re.compile(r" +(\d{1,9}):(\d{1,9}) +(error|warning) +(.*)")
 
 class Eslint(Kind):
     default_run = ("eslint", ".")
+    checks_all = True
 
     async def run(self, job: Job) -> CheckResult:
         # Its cache does not see the files that a rule reads; and without --cache it deletes the user's.

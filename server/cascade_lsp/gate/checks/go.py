@@ -27,6 +27,7 @@ _OUTCOMES: dict[str, TestOutcome] = {"run": "failed", "pass": "passed", "fail": 
 
 class Go(Kind):
     default_run = "go test ./..."
+    checks_all = True
 
     async def run(self, job: Job) -> CheckResult:
         line = as_line(job.command)

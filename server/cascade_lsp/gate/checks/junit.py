@@ -19,6 +19,7 @@ _DID_NOT_LOAD = ("collection failure", "Test suite failed to run")
 
 class JUnit(Kind):
     needs_report = True
+    checks_all = True
 
     def is_test(self, check: Check) -> bool:
         return True

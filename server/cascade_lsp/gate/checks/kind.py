@@ -25,7 +25,8 @@ class Kind:
     """It honours `job.only`, so that a failed test can be run again alone."""
     itemises: ClassVar[bool] = True
     """Its findings are all that failed. If not, a check that failed before and after says nothing."""
-
+    checks_all: ClassVar[bool] = False
+    """It never looks at less because of `job.changed`, so a result holds for any run on the same files."""
     ids_vary: ClassVar[bool] = True
     """A test's id may hold a value that changes, so a new case of a test may take an old one's place."""
 

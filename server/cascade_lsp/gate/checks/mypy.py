@@ -17,6 +17,7 @@ _FLAGS = ("--show-column-numbers", "--no-pretty", "--show-error-codes")
 
 class Mypy(Kind):
     default_run = ("mypy",)
+    checks_all = True
 
     async def run(self, job: Job) -> CheckResult:
         flags = _FLAGS if ends_with_call_to(job.command, "mypy") else ()

@@ -24,6 +24,7 @@ _ERROR_LINE = re.compile(r"^E +(\w[\w.]*(?:Error|Exception|Exit)\b.*)", re.M)
 class Pytest(Kind):
     default_run = ("python", "-m", "pytest")
     selects = True
+    checks_all = True
 
     def is_test(self, check: Check) -> bool:
         return True

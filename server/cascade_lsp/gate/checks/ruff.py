@@ -16,6 +16,7 @@ _ENV = {"RUFF_OUTPUT_FORMAT": "json-lines", "RUFF_NO_CACHE": "true"}
 class Ruff(Kind):
     # With `fix = true` in the project's settings, ruff would fix the copy and pass the unfixed change.
     default_run = ("ruff", "check", "--no-fix", "--no-fix-only")
+    checks_all = True
 
     async def run(self, job: Job) -> CheckResult:
         done = await job.run(env=_ENV)

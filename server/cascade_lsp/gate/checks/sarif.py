@@ -16,6 +16,7 @@ Json = dict[str, Any]
 
 class Sarif(Kind):
     needs_report = True
+    checks_all = True
 
     async def run(self, job: Job) -> CheckResult:
         done, reports = await job.run_for_reports()

@@ -15,6 +15,7 @@ _ERROR = re.compile(
 
 class Tsc(Kind):
     default_run = ("tsc", "--noEmit")
+    checks_all = True
 
     async def run(self, job: Job) -> CheckResult:
         # A tsconfig.json that only points at other projects checks nothing, and passes, without --build.

@@ -24,6 +24,7 @@ allprojects {
 
 class Gradle(Kind):
     default_run = ("gradle", "test")
+    checks_all = True
 
     def is_test(self, check: Check) -> bool:
         return True

@@ -24,6 +24,7 @@ _PUBLISHES = re.compile(r"\s(install|deploy)\b")
 
 class Maven(Kind):
     default_run = ("mvn", "--batch-mode", "test")
+    checks_all = True
 
     def is_test(self, check: Check) -> bool:
         return True
