@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from cascade_lsp.history.report import Report
     from cascade_lsp.models.catalog import Offer
     from cascade_lsp.run.cascade import Cascade
+    from cascade_lsp.verify.result import Verification
 
 FRESH_SECONDS = 600
 """Checks also depend on things outside the workspace, which no digest covers. So a verdict is reused only
@@ -139,6 +140,21 @@ class Engine:
             result = await runner.check_site(checks, site, emit, saved=saved, fail_fast=fail_fast)
         self._passing |= {check.name for check in result.checks if check.status == "passed"}
         return result
+
+    async def verify(
+        self,
+        base: str = "HEAD",
+        *,
+        task: str | None = None,
+        allow_edit: Collection[str] = (),
+        emit: Emit = ignore,
+        ask: Ask | None = None,
+    ) -> "Verification":
+        """Judges what the saved files have changed since a commit, with that commit's checks."""
+        from cascade_lsp.verify.working_tree import verify
+
+        self._recover(emit)
+        return await verify(self.root, base, self._overrides, task, tuple(allow_edit), emit=emit, ask=ask)
 
     def find(self, run_id: str | None = None) -> Run:
         if run_id in self._unsaved:

@@ -29,6 +29,7 @@ COMMANDS = {
     "run": "run",
     "batch": "batch",
     "gate": "gate",
+    "verify": "verify",
     "show": "changes",
     "apply": "changes",
     "undo": "changes",

@@ -10,7 +10,7 @@ from cascade_lsp.gate.brief import listed
 from cascade_lsp.gate.comparison import Compared
 from cascade_lsp.gate.probe import Probe
 from cascade_lsp.gate.reach import TOP_LEVEL, reach
-from cascade_lsp.gate.results import Verdict
+from cascade_lsp.gate.results import Finding, Verdict
 from cascade_lsp.gate.scratch_runner import ScratchRunner, is_test
 from cascade_lsp.workspace import syntax
 from cascade_lsp.workspace.changes import Change, ChangeSet
@@ -30,6 +30,7 @@ class Support:
     notes: tuple[str, ...] = ()
     fingerprint: str | None = None
     test_edits: tuple[str, ...] = ()
+    lost_tests: tuple[Finding, ...] = ()
 
 
 def concluded(verdict: Verdict) -> Verdict:

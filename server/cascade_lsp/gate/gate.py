@@ -51,6 +51,9 @@ class Gate:
         advice = "Change the code under test instead. You may add tests, and update those that passed."
         return f"{objection}, so this edit is not allowed. {advice}" if objection else None
 
+    def objection(self, change: Change) -> Objection | None:
+        return self._protection.objection(change)
+
     def is_protected(self, path: str) -> bool:
         """Whether the file belongs to the checks, and so is not the code to change."""
         return self._protection.is_protected(path)

@@ -126,6 +126,7 @@ class Challenges:
             return challenge
 
         shown = [path for path in changes.paths if not roles.is_test(path) and not roles.is_doc(path)]
+        shown = [path for path in shown if not self._scratch.is_private(path)]
         where = (place.path, place.command, place.pattern, place.installed)
         subject = prompts.Subject(self._task.text, changes, shown, so_far.unreached_lines, *where)
         try:

@@ -46,11 +46,11 @@ def _challenge(challenge: Challenge | None) -> list[str]:
 
 def _to_read(attempt: Attempt) -> list[str]:
     """The parts of a change that no test vouches for."""
-    places = [f"{path}:{_ranges(numbers)}" for path, numbers in attempt.unreached_lines.items()]
+    places = [f"{path}:{ranges(numbers)}" for path, numbers in attempt.unreached_lines.items()]
     return [f"No test ran these changed lines: {listed(places, 8)}"] if places else []
 
 
-def _ranges(numbers: Sequence[int]) -> str:
+def ranges(numbers: Sequence[int]) -> str:
     runs = [[n for _, n in part] for _, part in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
     return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 

@@ -77,6 +77,14 @@ class Scratch:
         ]
         return ascii(stamps)
 
+    def rewind(self, changes: ChangeSet) -> None:
+        """Before any other use: the snapshot becomes what it was before `changes`, which it holds."""
+        now = self.secrets
+        self._view.rewind(changes)
+        del self.private_files
+        old = self._gather_secrets()
+        self.secrets = Secrets(now.sure | old.sure, now.possible | old.possible, now.private | old.private)
+
     def original(self, path: str) -> bytes | None:
         """The snapshot's bytes. None also for a link that leads to no file of the snapshot."""
         return self._view.read(path)

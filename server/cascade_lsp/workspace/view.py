@@ -3,10 +3,11 @@
 import os
 import posixpath
 from collections.abc import Mapping
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from cascade_lsp.errors import Refused
 from cascade_lsp.workspace import links
+from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.ignore import VERSION_CONTROL
 from cascade_lsp.workspace.snapshot import LINK, Entry, Snapshot, digest_of
 
@@ -30,6 +31,19 @@ class View:
             if path in self.entries or not (snapshot.rules.ignores(path) or (snapshot.root / path).is_dir()):
                 self.entries[path] = self.entry(path, content)
                 self.unsaved[self.entries[path].digest] = content
+
+    def rewind(self, changes: ChangeSet) -> None:
+        """Takes back changes that the snapshot holds, with the folders that they made."""
+        for change in changes:
+            if change.before is None:
+                del self.entries[change.path]
+            else:
+                self.entries[change.path] = entry = self.entry(change.path, change.before, change.mode)
+                self.unsaved[entry.digest] = change.before
+        # A folder that still holds a file comes back as that file's parent.
+        made = {str(folder) for c in changes if c.before is None for folder in PurePosixPath(c.path).parents}
+        listing = self.snapshot.listing
+        listing.folders = [folder for folder in listing.folders if folder not in made]
 
     def entry(self, path: str, content: bytes, mode: int | None = None) -> Entry:
         """An entry for content that is held in memory. A file that exists keeps its mode."""

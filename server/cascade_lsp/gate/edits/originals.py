@@ -1,18 +1,23 @@
 """The change has passed with the tests as it left them. Here the original tests judge it."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from cascade_lsp.gate.brief import listed
 from cascade_lsp.gate.comparison import Compared, Difference, first_failure, identity
 from cascade_lsp.gate.edits.suite import Parts, is_named
 from cascade_lsp.gate.evidence import Support
-from cascade_lsp.gate.results import CheckFailure
+from cascade_lsp.gate.results import CheckFailure, Finding
 from cascade_lsp.gate.scratch_runner import is_test
 from cascade_lsp.gate.tester import ChangeTester
 
 _NO_TESTS = re.compile(r"\bno tests? (ran|found|files found)\b", re.I)
+_CODE_IS_GONE = re.compile(
+    r"ImportError|ModuleNotFoundError|has no attribute|unexpected keyword|Cannot find module"
+    r"|is not a function|does not provide an export|undefined: |cannot find (function|symbol)"
+    r"|unresolved import"
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Originals:
     allowed: tuple[str, ...]
     """Altered with the user's permission."""
     gone: tuple[str, ...]
+    lost: tuple[Finding, ...]
 
     def added_to(self, support: Support) -> Support:
         gaps = [f"it changes existing tests: {listed(self.altered)}"] if self.altered else []
@@ -34,6 +40,7 @@ class Originals:
             gaps=(*gaps, *support.gaps),
             notes=(*notes, *support.notes),
             test_edits=tuple(dict.fromkeys(self.altered + self.allowed)),
+            lost_tests=self.lost,
         )
 
 
@@ -69,9 +76,32 @@ async def judge(
         altered = parts.tests.paths
     allowed = _with(parts.allowed, (f.id for f in lost if f not in unasked))
     gone = tuple(finding.id or f"the check {finding.message}" for finding in lost)
+    known = {test for before in tester.runner.before.values() for test in before.tests}
+    now = {test: outcome for found in whole for test, outcome in found.result.tests.items()}
+    added = {_own_name(test) for test in now.keys() - known if now[test] == "passed"}
+    hidden = tuple(filter(None, (f if f.id in now else _removed(f, added, broken) for f in unasked)))
     if broken:
         bare = [replace(found, difference=replace(found.difference, fixed=())) for found in whole]
-    return Originals(bare, bool(broken), altered, allowed, gone)
+    return Originals(bare, bool(broken), altered, allowed, gone, hidden)
+
+
+def _removed(lost: Finding, added: Collection[str], broken: Sequence[Finding]) -> Finding | None:
+    """None if the test has only moved, or would still pass."""
+    if lost.id and _own_name(lost.id) in added:
+        return None
+    causes = [f for f in broken if f.id == lost.id] or [
+        f for f in broken if not lost.id or not f.id or lost.id.startswith(f"{f.id}::")
+    ]
+    if not causes:
+        return None
+    is_obsolete = _CODE_IS_GONE.search(f"{causes[0].message}\n{causes[0].detail}")
+    message = f"{lost.message}. As it was, it fails: {causes[0].message}"
+    return replace(lost, message=message, severity="warning" if is_obsolete else "error")
+
+
+def _own_name(test: str) -> str:
+    """Without its file, class or parameters."""
+    return test.partition("[")[0].rpartition("::")[2]
 
 
 def _still_failing(whole: Sequence[Compared], bare: Sequence[Compared]) -> CheckFailure | None:

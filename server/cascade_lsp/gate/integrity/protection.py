@@ -24,6 +24,8 @@ from cascade_lsp.workspace.changes import Change, ChangeSet
 class Objection:
     path: str
     reason: str
+    is_setting: bool = True
+    """The edit changes how the checks run. Otherwise it touches a failing test, or is source that cheats."""
 
     def __str__(self) -> str:
         return f"{self.path} {self.reason}"
@@ -63,32 +65,42 @@ class Protection:
         return bool(is_ours) and not self.is_lifted(path)
 
     def objection(self, change: Change) -> Objection | None:
-        reason = None if self.is_lifted(change.path) else self._reason(change)
-        return Objection(change.path, reason) if reason else None
+        return None if self.is_lifted(change.path) else self._objection(change)
 
     def lifted(self, changes: ChangeSet) -> list[str]:
         """The changed files for which the user's permission counts."""
         opened = (change for change in changes if self.is_lifted(change.path))
-        return [change.path for change in opened if self.suite.has(change.path) or self._reason(change)]
+        return [change.path for change in opened if self.suite.has(change.path) or self._objection(change)]
 
-    def _reason(self, change: Change) -> str | None:
+    def _objection(self, change: Change) -> Objection | None:
+        path = change.path
         if change.before == change.after:
             return None
+        if reason := self._setting(change):
+            return Objection(path, reason)
+        if change.before is None and self.suite.has(path):
+            reason = "differs only in letter case from a file of the existing tests"
+        elif test := self.suite.failing_test_in(change):
+            reason = (
+                f"holds a test that was failing, and the change touches {test.partition('::')[2] or test}"
+            )
+        elif not self._is_tests(path):
+            reason = tampering.objection(change)
+        return Objection(path, reason, is_setting=False) if reason else None
+
+    def _setting(self, change: Change) -> str | None:
         if reason := self._whole_file(change.path):
             return reason
-        if change.before is None and self.suite.has(change.path):
-            return "differs only in letter case from a file of the existing tests"
         for check in self._checks:
             if reason := kind_named(check.kind).objection(check, change, self._original):
                 return reason
-        if test := self.suite.failing_test_in(change):
-            return f"holds a test that was failing, and the change touches {test.partition('::')[2] or test}"
         if roles.is_fixtures(change.path):
             before, after = (python.runner_settings(roles.text(s)) for s in (change.before, change.after))
             return None if before == after else "configures the checks, apart from its plain fixtures"
-        if roles.is_test(change.path) or self.suite.has(change.path):
-            return None
-        return tables.objection(change) or tampering.objection(change)
+        return None if self._is_tests(change.path) else tables.objection(change)
+
+    def _is_tests(self, path: str) -> bool:
+        return roles.is_fixtures(path) or roles.is_test(path) or self.suite.has(path)
 
     def _whole_file(self, path: str) -> str | None:
         if self._by_user.match(path):

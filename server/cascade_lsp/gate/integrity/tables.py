@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from cascade_lsp.gate import roles
@@ -50,6 +51,31 @@ def objection(change: Change) -> str | None:
     return f"changes `{changed[0]}`, which is a setting of the checks" if changed else None
 
 
+def with_old_settings(change: Change) -> Change | None:
+    """The rest of an edit to a TOML or JSON file, such as a new dependency. None if there is no rest."""
+    name = change.path.rpartition("/")[2].lower()
+    before, after = (
+        _protected(name, side) if name in _TABLES else None for side in (change.before, change.after)
+    )
+    if change.after is None or before is None or after is None:
+        return None
+    import tomlkit
+
+    is_json = name.endswith(".json")
+    parse: Callable[[str], Any] = json.loads if is_json else tomllib.loads
+    edited = json.loads(roles.text(change.after)) if is_json else tomlkit.parse(roles.text(change.after))
+    try:
+        for keys in (keys for keys in after if before.get(keys) != after[keys]):
+            _put(edited, keys.split("."), before.get(keys))
+    except (TypeError, AttributeError):  # Something else stands where a table should.
+        return None
+    text = json.dumps(edited, indent=2, ensure_ascii=False) + "\n" if is_json else tomlkit.dumps(edited)
+    if change.before and parse(text) == parse(roles.text(change.before)):
+        return None
+    rest = replace(change, after=text.encode(errors="replace"))
+    return None if objection(rest) else rest
+
+
 def required_modules(folder: str, original: Original) -> set[str]:
     """The Python dependencies that the project in this folder declares, spelled as modules."""
     listed = roles.text(original(f"{folder}requirements.txt")).split("\n")
@@ -79,3 +105,14 @@ def _at(data: Any, keys: str) -> Any:
     for key in keys.split("."):
         data = data.get(key) if isinstance(data, dict) else None
     return data
+
+
+def _put(table: Any, keys: list[str], value: Any) -> None:
+    """None removes the key, and any table that this leaves empty."""
+    if keys[1:]:
+        table.setdefault(keys[0], {})
+        _put(table[keys[0]], keys[1:], value)
+    elif value is not None:
+        table[keys[0]] = value
+    if value is None and not (keys[1:] and table[keys[0]]):
+        del table[keys[0]]
