@@ -13,6 +13,7 @@ import random
 import statistics
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from cascade_lsp.config.settings import Route
@@ -50,9 +51,8 @@ def play(outcomes, plan, task):
     while isinstance(step := policy.decide(plan, attempts), policy.Next):
         resolved, cost = outcomes[step.model][task]
         attempts.append(Attempt(step.lane, step.model, "passed" if resolved else "failed", "", cost_usd=cost))
-    return Run(
-        task, TASK, 0, step.outcome, "", CLASS, attempts=tuple(attempts), skipped_primary=not plan.primaries
-    )
+    skipped = plan.escalates_first
+    return Run(task, TASK, 0, step.outcome, "", CLASS, attempts=tuple(attempts), skipped_primary=skipped)
 
 
 def score(runs):
@@ -71,7 +71,7 @@ def fixed_rule(counts, primary, frontier):
 
 
 def learn(rule, primary, frontier, choices):
-    """Runs from an empty memory. Each choice is a task's run with the primary, and its run without."""
+    """Runs from an empty memory. Each choice is a task's run with the primary first, and last."""
     counts, runs = ClassTally(), []
     for tried, skipped in choices:
         runs.append(skipped if rule(counts, primary, frontier) else tried)
@@ -86,9 +86,10 @@ def overspend(outcomes, tasks, alone, orders, seed):
     for primary, frontier in pairs:
         plan = policy.plan(Route(primary=primary, escalation=frontier))
         always = [play(outcomes, plan, task) for task in tasks]
-        best = min(score(always)[1], costs[frontier])
+        skipping = [play(outcomes, replace(plan, escalates_first=True), task) for task in tasks]
+        best, barest = (min(score(always)[1], other) for other in (score(skipping)[1], costs[frontier]))
         losing += best < score(always)[1]
-        choices = list(zip(always, alone[frontier], strict=True))
+        choices = list(zip(always, skipping, strict=True))
         scores = defaultdict(list, {"no memory": [score(always)]})
         for _ in range(orders):
             rng.shuffle(choices)
@@ -96,21 +97,22 @@ def overspend(outcomes, tasks, alone, orders, seed):
             scores["Cascade's memory"].append(score(learn(break_even_rule, primary, frontier, choices)))
         for rule, each in scores.items():
             solved, cost = map(statistics.fmean, zip(*each, strict=True))
-            results[rule].append((cost / best - 1, solved))
+            results[rule].append((cost / best - 1, solved, cost / barest - 1))
 
     print(
-        f"\n{len(pairs)} pairs whose primary is the cheaper model; in {losing} it costs more than it saves."
+        f"\n{len(pairs)} pairs whose primary is the cheaper model; in {losing} it is cheaper to try it last."
     )
     print(
-        f'Overspend against the better of "always cascade" and "never" ({orders} task orders, seed {seed}):'
+        f"Overspend against the cheaper of primary first and primary last, which solve the same tasks\n"
+        f"({orders} task orders, seed {seed}). Bare: against dropping the primary, where that is cheaper."
     )
-    print(f"{'':20}{'mean':>8}{'p90':>8}{'worst':>8}{'solved':>8}")
+    print(f"{'':20}{'mean':>8}{'p90':>8}{'worst':>8}{'solved':>8}{'bare':>8}")
     for rule, each in results.items():
-        over, solved = zip(*each, strict=True)
+        over, solved, bare = zip(*each, strict=True)
         p90 = statistics.quantiles(over, n=10, method="inclusive")[-1] if len(over) > 1 else over[0]
-        figures = (statistics.fmean(over), p90, max(over), statistics.fmean(solved))
+        figures = (statistics.fmean(over), p90, max(over), *map(statistics.fmean, (solved, bare)))
         print(f"{rule:20}" + "".join(f"{figure:8.1%}" for figure in figures))
-    return statistics.fmean(over for over, _ in results["Cascade's memory"])
+    return statistics.fmean(over for over, *_ in results["Cascade's memory"])
 
 
 def leaking(outcomes, tasks, alone, options):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from cascade_lsp.config.settings import Route
@@ -5,15 +7,17 @@ from cascade_lsp.record.runs import Attempt
 from cascade_lsp.routing.policy import Next, decide, plan
 
 
-def play(results, *, unattended=False, compares=False, **route):
+def play(results, *, unattended=False, compares=False, skipped=False, **route):
     """Each result is a verdict, with `=x` for the output that it gave."""
     planned = plan(
         Route(**{"primary": "a", "escalation": "Z", **route}), unattended=unattended, compares=compares
     )
+    planned = replace(planned, escalates_first=skipped)
     attempts, results = [], results.split()
     while isinstance(step := decide(planned, attempts), Next):
         verdict, _, output = results.pop(0).partition("=")
-        attempts.append(Attempt(step.lane, step.model, verdict, verdict, fingerprint=output or None))
+        attempt = Attempt(step.lane, step.model, verdict, verdict, fingerprint=output or None)
+        attempts.append(replace(attempt, verdict="failed", wall=verdict) if verdict == "wall" else attempt)
     assert not results
     return "".join(attempt.model for attempt in attempts), step.outcome
 
@@ -34,6 +38,14 @@ AGREE = {"unattended": True, "compares": True}
         ("passed", {"mode": "escalation"}, "Z", "verified"),
         ("failed failed passed", {"primary": ["a", "b"]}, "abZ", "verified"),
         ("failed failed failed passed", {"primary": ["a", "b"], "primary_attempts": 3}, "abaZ", "verified"),
+        ("question", {}, "a", "question"),
+        ("wall", {"primary_attempts": 3}, "a", "failed"),
+        ("passed", {"skipped": True}, "Z", "verified"),
+        ("failed passed", {"skipped": True}, "Za", "verified"),
+        ("error passed", {"skipped": True}, "Za", "verified"),
+        ("failed error", {"skipped": True}, "Za", "failed"),
+        ("wall", {"skipped": True}, "Z", "failed"),
+        ("failed passed=x passed=x", {**AGREE, "skipped": True}, "Zaa", "verified"),
         ("error passed", {"primary_attempts": 3}, "aZ", "verified"),
         ("error failed failed passed", {"primary": ["a", "b"], "primary_attempts": 4}, "abbZ", "verified"),
         ("failed failed passed", {"unattended": True}, "aaa", "verified"),

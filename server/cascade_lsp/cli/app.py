@@ -20,6 +20,8 @@ For example,
     cascade init                           find this project's checks, and choose the models
     cascade run "fix the failing test"     do a task; a verified change is applied
     cascade undo                           take it back
+    cascade reject --why "..."             take it back, and redo it on the escalation model
+    cascade ask "how does this work?"      answer from the code
     cascade report                         see what the cascade saves and costs
 """
 # Each command's module, which is imported only when it is needed.
@@ -27,12 +29,14 @@ COMMANDS = {
     "init": "setup",
     "doctor": "setup",
     "run": "run",
+    "ask": "talk",
     "batch": "batch",
     "gate": "gate",
     "verify": "verify",
     "show": "changes",
     "apply": "changes",
     "undo": "changes",
+    "reject": "talk",
     "report": "report",
     "memory": "report",
     "models": "models",
@@ -71,7 +75,10 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
 
 def dispatch(arguments: list[str]) -> int:
     terminal.prepare()
-    if arguments[:1] == ["run"]:  # `-` is the usual way to ask for standard input, which is the default.
+    if arguments[:1] in (
+        ["run"],
+        ["ask"],
+    ):  # `-` is the usual way to ask for standard input, which is the default.
         arguments = [argument for argument in arguments if argument != "-"]
     named = [name for name in arguments[:1] if name in COMMANDS]
     try:

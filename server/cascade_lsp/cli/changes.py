@@ -1,5 +1,6 @@
 """`cascade show`, `apply` and `undo`."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -10,7 +11,14 @@ from cascade_lsp.cli.progress import Progress
 from cascade_lsp.record.runs import Run
 
 
-def show(run: RunId = None, /, *, json: Json = False, common: Common = COMMON) -> None:
+def show(
+    run: RunId = None,
+    /,
+    *,
+    steps: Annotated[bool, Parameter(help="Also show what each model read, ran and said.")] = False,
+    json: Json = False,
+    common: Common = COMMON,
+) -> None:
     """Show a run's diff and route. For a failed run, show what each attempt tried."""
     found = common.engine(lazy=True).find(run)
     changes = found.written if found.applied else found.changes
@@ -19,12 +27,16 @@ def show(run: RunId = None, /, *, json: Json = False, common: Common = COMMON) -
         whole.update(task=found.task.text, diff=changes.diff())
         for entry, attempt in zip(whole["attempts"], found.attempts, strict=True):
             entry["diff"] = attempt.changes.diff()
+            entry["steps"] = list(map(asdict, attempt.steps))
         return terminal.document(whole)
     terminal.say(f"{found.id}: {found.task.text.partition(chr(10))[0][:200]}\n", "bold")
+    if steps:
+        results.steps(found)
     results.change(found)
-    for attempt in () if changes else found.attempts:
-        terminal.say(f"{attempt.lane} {attempt.model}: {attempt.reason}", "bold")
-        results.diff(attempt.changes)
+    for number, attempt in enumerate(found.attempts, 1):
+        if attempt.changes and not changes:
+            terminal.say(f"attempt {number}, {attempt.lane} {attempt.model}: {attempt.reason}", "bold")
+            results.diff(attempt.changes)
     return results.run(found)
 
 
@@ -33,7 +45,8 @@ def apply(
     /,
     *,
     only: Annotated[list[str] | None, Parameter(help="Apply this file's part alone; repeatable.")] = None,
-    force: Annotated[bool, Parameter(help="Apply even if the gate no longer passes it.")] = False,
+    attempt: Annotated[int | None, Parameter(help="With --force, apply this attempt's change.")] = None,
+    force: Annotated[bool, Parameter(help="Apply even if the gate does not pass it.")] = False,
     json: Json = False,
     common: Common = COMMON,
 ) -> int:
@@ -41,12 +54,13 @@ def apply(
     engine = common.engine()
     # A file may be named as it is from here, or as the diff names it.
     places = {name: common.path(name).resolve() for name in only or ()}
-    changed = {engine.root / path: path for path in engine.find(run).changes.paths} if only else {}
+    tried = (engine.find(run) if run else engine.latest_change()).attempts if only else ()
+    changed = {engine.root / path: path for each in tried for path in each.changes.paths}
     only = [changed.get(place, name) for name, place in places.items()]
 
     async def work() -> Run:
         async with Progress() as progress:
-            return await engine.apply(run, only=only, force=force, emit=progress)
+            return await engine.apply(run, only=only, attempt=attempt, force=force, emit=progress)
 
     result = until_done(work())
     if json:

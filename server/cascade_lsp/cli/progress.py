@@ -1,18 +1,20 @@
 """The live view, on standard error: a line for each thing that has happened, and one for what is now."""
 
 import asyncio
-import itertools
-import os
 import sys
 import time
+from contextlib import suppress
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from cascade_lsp import events
 from cascade_lsp.cli import terminal
 from cascade_lsp.cli.terminal import Style
 from cascade_lsp.record.runs import money
 from cascade_lsp.run.questions import Question
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 MARKS: dict[str, tuple[str, Style]] = {
     "passed": ("✓", "green"),
@@ -29,6 +31,7 @@ MARKS: dict[str, tuple[str, Style]] = {
     "not_run": ("-", "dim"),
     "pending": ("-", "dim"),
 }
+_MAX_STEP_CHARS, _TICK_SECONDS = 200, 0.1
 _STAGES = {
     "challenge": "running the challenger's test: ",
     "baseline": "baseline: ",
@@ -38,18 +41,30 @@ _STAGES = {
 }
 
 
+def step_line(action: events.Action, text: str) -> tuple[str, Style]:
+    if action == "say":
+        return "\n".join(f"  │ {line}" for line in text.split("\n")), "italic"
+    return f"  · {text}", "" if action == "edit" else "dim"
+
+
+def _gist(text: str) -> str:
+    """The result gives a model's last words whole."""
+    first, _, rest = text.partition("\n")
+    return first[:_MAX_STEP_CHARS] + (" …" if rest or first[_MAX_STEP_CHARS:] else "")
+
+
 class Progress:
     def __init__(self, *, quiet: bool = False) -> None:
         self.prefix = ""
         """Stands first in the live line, as a batch's bar does."""
         self._quiet = quiet
-        self._live = terminal.is_capable(sys.stderr)
+        self._live: Live | None = None
         self._who = self._doing = self._check = self._cost = ""
         self._told: set[tuple[str, str]] = set()
         self._paused, self._started = False, time.monotonic()
 
     async def __aenter__(self) -> Self:
-        self._ticker = asyncio.create_task(self._tick()) if self._live else None
+        self._ticker = asyncio.create_task(self._tick()) if terminal.is_capable(sys.stderr) else None
         return self
 
     async def __aexit__(
@@ -66,6 +81,8 @@ class Progress:
                 self._step(f"● {lane} {model}" + (f" (attempt {number})" if number > 1 else ""), "bold")
             case events.Activity(text):
                 self._doing = text
+            case events.Stepped(action, text):
+                self._step(*step_line(action, _gist(text)))
             case events.Spent(cost):
                 self._cost = "" if cost is None else money(cost)
             case events.CheckStarted(name, stage):
@@ -94,7 +111,6 @@ class Progress:
             case events.Escalating(_, model, reason):
                 self._step(f"↑ Escalating to {model}: {reason}", "cyan")
             case events.Notice(text, warning):
-                self.clear()
                 terminal.tell(text, "yellow" if warning else "dim")
 
     async def ask(self, question: Question) -> str | None:
@@ -106,21 +122,39 @@ class Progress:
             self._paused = False
 
     def clear(self) -> None:
-        if self._live:
-            terminal.draw("\r\x1b[2K")
+        """Makes way for standard output. The live line is back at the next tick."""
+        live, self._live = self._live, None
+        if live:
+            with suppress(OSError):
+                live.stop()
 
     def _step(self, text: str, style: Style) -> None:
         if not self._quiet:
-            self.clear()
             terminal.tell(text, style)
 
     async def _tick(self) -> None:
-        for frame in itertools.cycle("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"):
-            await asyncio.sleep(0.1)
-            if not self._paused:
-                elapsed = f"{time.monotonic() - self._started:.0f} s"
-                parts = filter(None, [self.prefix, elapsed, self._cost, self._who, self._doing, self._check])
-                line = " ".join(terminal.plain(f"{frame} {' · '.join(parts)}").split())
-                width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-                # Wrapping is off while it is drawn: wide characters would otherwise spill into a second row.
-                terminal.draw(f"\r\x1b[2K\x1b[?7l{line[: width - 1]}\x1b[?7h")
+        await asyncio.sleep(_TICK_SECONDS)
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
+        spinner, console = Spinner("dots"), terminal.console(sys.stderr)
+        with suppress(OSError):  # The terminal has closed.
+            while True:
+                if not self._paused:
+                    elapsed = f"{time.monotonic() - self._started:.0f} s"
+                    parts = [self.prefix, elapsed, self._cost, self._who, self._doing, self._check]
+                    line = Text(" ".join(terminal.plain(" · ".join(filter(None, parts))).split()))
+                    line.truncate(console.width - 3, overflow="ellipsis")
+                    spinner.update(text=line)
+                    self._live = self._live or Live(
+                        spinner,
+                        console=console,
+                        auto_refresh=False,
+                        transient=True,
+                        redirect_stdout=False,
+                        redirect_stderr=False,
+                    )
+                    self._live.start()
+                    self._live.refresh()
+                await asyncio.sleep(_TICK_SECONDS)

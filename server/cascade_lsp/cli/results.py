@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cascade_lsp.cli.progress import MARKS
+from cascade_lsp.cli.progress import MARKS, step_line
 from cascade_lsp.cli.terminal import Style, say
 from cascade_lsp.gate import roles
 from cascade_lsp.gate.brief import listed
@@ -43,32 +43,47 @@ def change(run: Run) -> None:
 
 def run(run: Run) -> None:
     mark, style = MARKS[run.outcome]
+    if run.message and run.outcome != "cancelled":
+        say(f"{run.message}\n", "" if run.outcome in ("question", "answered") else "italic")
     say(f"{mark} {summary.outcome(run)}", style)
-    if run.outcome == "failed":
-        findings(run.attempts[-1].failures)
+    if run.outcome == "failed" and run.deciding:
+        findings(run.deciding.failures)
     for line in summary.lines(run):
         say(f"  {line}")
-    if run.id:
+    if run.id and run.outcome != "answered":
         say(next_step(run), "yellow" if run.conflicts else "bold")
+
+
+def steps(run: Run) -> None:
+    for number, attempt in enumerate(run.attempts, 1):
+        say(f"● {attempt.lane} {attempt.model} (attempt {number})", "bold")
+        for step in attempt.steps:
+            say(*step_line(step.action, step.text))
+        say(f"  {attempt.verdict}: {attempt.reason}\n", MARKS[attempt.verdict][1])
 
 
 def next_step(run: Run) -> str:
     apply = f"cascade apply {run.id}"
+    if_wrong = f'\nIf it is wrong: cascade reject {run.id} --why "REASON"' if run.stands else ""
     if run.conflicts:
         files = ", ".join(run.conflicts)
         return f"Not applied: your newer edits are kept, and they block {files}. See: cascade show {run.id}"
     if run.applied:
         rest = f" To apply the rest: {apply}." if run.is_waiting else ""
         files = ", ".join(run.written.paths) or "nothing"
-        return f"Applied to {files}.{rest} To take it back: cascade undo {run.id}"
-    if run.changes:
-        return f"{_NOT_APPLIED.get(run.state, 'Not applied')}. To apply it: {apply}"
+        return f"Applied to {files}.{rest} To take it back: cascade undo {run.id}{if_wrong}"
+    if run.changes and run.state != "failed":
+        return f"{_NOT_APPLIED.get(run.state, 'Not applied')}. To apply it: {apply}{if_wrong}"
+    if run.outcome == "question":
+        return 'To answer: cascade run --continue "ANSWER"'
     if run.state == "running":
         return "It is still running."
-    tried = any(attempt.changes for attempt in run.attempts)
-    return "Your files are as they were." + (
-        f" To see what was tried: cascade show {run.id}" if tried else ""
-    )
+    ways = [f"To see what was tried: cascade show {run.id} --steps"] if run.attempts else []
+    if run.outcome == "failed":
+        ways.append('To go on from there: cascade run --continue "HINT"')
+    if run.last_tried:
+        ways.append(f"To keep that change anyway: {apply} --attempt {run.last_tried} --force")
+    return "\n".join(["Your files are as they were.", *ways])
 
 
 def gate(result: GateResult) -> None:

@@ -44,6 +44,7 @@ class RouteFlags:
 
 ROUTE = RouteFlags()
 NoApply = Annotated[bool, Parameter(help="Leave a verified change for `cascade apply`.")]
+Files = Annotated[list[str] | None, Parameter(help="A file to show the model; repeatable.")]
 
 
 def run(
@@ -52,8 +53,10 @@ def run(
     ] = None,
     /,
     *,
-    file: Annotated[list[str] | None, Parameter(help="A file to show the model; repeatable.")] = None,
-    follow: Annotated[bool, Parameter(name="--continue", help="Build on the latest run's change.")] = False,
+    file: Files = None,
+    follow: Annotated[
+        bool, Parameter(name="--continue", help="Go on from the latest run, or answer its question.")
+    ] = False,
     allow_edit: Annotated[
         list[str] | None, Parameter(help="Let the model change these protected files.")
     ] = None,
@@ -73,7 +76,7 @@ def run(
         cascade run --continue "also handle an empty list"
         cascade run < task.md
     """
-    text = _piped() if task is None else task
+    text = piped() if task is None else task
     engine = common.engine(route.overrides())
     can_ask = terminal.can_ask() and not unattended
     if can_ask:
@@ -83,22 +86,22 @@ def run(
     files = tuple(str(common.path(name)) for name in file or ())
     work = Task(text, files, tuple(allow_edit or ()), unattended, keep_test=keep_test)
     work = replace(work, follows="latest" if follow else None)
-    result, code = until_done(_run(engine, work, apply=not no_apply, can_ask=can_ask))
+    return carry_out(engine, work, apply=not no_apply, can_ask=can_ask, json=json)
+
+
+def carry_out(engine: Engine, task: Task, *, apply: bool, can_ask: bool, json: bool) -> int:
+    """Returns the exit status. For an unverified change it stays 3, whatever the user answers."""
+    result, code = until_done(_run(engine, task, apply=apply, can_ask=can_ask))
     if json:
         terminal.document(result.to_json())
-    else:
-        terminal.tell()
-        results.change(result)
-        results.run(result)
-        if can_ask and not no_apply and result.outcome == "unverified":
-            _offer(engine, result)
+        return code
+    terminal.tell()
+    results.change(result)
+    results.run(result)
+    is_offer = can_ask and apply and result.outcome == "unverified"
+    if is_offer and terminal.confirm("This change is not verified. Apply it?"):
+        terminal.say(results.next_step(until_done(engine.apply(result.id))), "bold")
     return code
-
-
-def _offer(engine: Engine, offered: Run) -> None:
-    """The exit status stays that of an unverified change, whatever the answer."""
-    if terminal.choose("This change is not verified. Apply it?", ("Yes", "No")) == "Yes":
-        terminal.say(results.next_step(until_done(engine.apply(offered.id))), "bold")
 
 
 async def _run(engine: Engine, task: Task, *, apply: bool, can_ask: bool) -> tuple[Run, int]:
@@ -114,7 +117,7 @@ async def _run(engine: Engine, task: Task, *, apply: bool, can_ask: bool) -> tup
         return result, status.of_run(result)
 
 
-def _piped() -> str:
+def piped() -> str:
     if sys.stdin.isatty():
         raise UsageError('say what to do: cascade run "fix the failing test"', code="no_task")
     try:

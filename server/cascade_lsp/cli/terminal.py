@@ -9,10 +9,13 @@ import re
 import sys
 import threading
 from collections.abc import Sequence
-from typing import Any, Literal, TextIO
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal, TextIO
 
-Style = Literal["", "bold", "dim", "red", "green", "yellow", "cyan"]
-_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Style = Literal["", "bold", "dim", "italic", "red", "green", "yellow", "cyan"]
 # Control characters, and the marks that make text read in another order than it runs.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -35,27 +38,33 @@ def is_capable(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def styled(text: str, style: Style, stream: TextIO) -> str:
-    coloured = style and is_capable(stream) and not os.environ.get("NO_COLOR")
-    return f"\x1b[{_CODES[style]}m{plain(text)}\x1b[0m" if coloured else plain(text)
+@cache
+def console(stream: TextIO) -> "Console":
+    """Only a capable terminal needs one, so a pipe is spared the import."""
+    from rich.console import Console
+
+    colours: Literal["standard"] | None = None if os.environ.get("NO_COLOR") else "standard"
+    return Console(file=stream, color_system=colours, markup=False, emoji=False, highlight=False)
 
 
 def say(text: str = "", style: Style = "") -> None:
     """A result, on standard output."""
-    print(styled(text, style, sys.stdout), flush=True)
+    _write(sys.stdout, text, style, "\n")
 
 
-def tell(text: str = "", style: Style = "") -> None:
-    """Progress or a warning, on standard error."""
-    draw(styled(text, style, sys.stderr) + "\n")
-
-
-def draw(codes: str) -> None:
-    """Writes to standard error as it is. Work that is paid for goes on when nobody can watch it."""
+def tell(text: str = "", style: Style = "", end: str = "\n") -> None:
+    """Progress or a warning, on standard error. Work that is paid for goes on when nobody can watch it."""
     try:
-        print(codes, end="", file=sys.stderr, flush=True)
+        _write(sys.stderr, text, style, end)
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
+def _write(stream: TextIO, text: str, style: Style, end: str) -> None:
+    if is_capable(stream):
+        console(stream).out(plain(text), style=style or None, end=end)
+    else:
+        print(plain(text), end=end, file=stream, flush=True)
 
 
 def document(value: Any, indent: int | None = 2) -> None:
@@ -110,6 +119,24 @@ def choose(question: str, choices: Sequence[str]) -> str | None:
     return None
 
 
+def confirm(question: str) -> bool:
+    """Takes one key. What was typed before the question is no answer to it."""
+    if sys.platform == "win32":
+        return choose(question, ("Yes", "No")) == "Yes"
+    import termios
+    import tty
+
+    before = termios.tcgetattr(0)
+    try:
+        tty.setcbreak(0, termios.TCSAFLUSH)
+        tell(f"{question} [y/N] ", "bold", end="")
+        is_yes = os.read(0, 1).lower() == b"y"
+    finally:
+        termios.tcsetattr(0, termios.TCSAFLUSH, before)
+    tell("yes" if is_yes else "no")
+    return is_yes
+
+
 async def choose_meanwhile(question: str, choices: Sequence[str]) -> str | None:
     """On a thread that nothing waits for, so that Ctrl-C at the question ends the command at once."""
     loop = asyncio.get_running_loop()
@@ -129,6 +156,6 @@ async def choose_meanwhile(question: str, choices: Sequence[str]) -> str | None:
 
 
 def _line(prompt: str) -> str:
-    draw(prompt)
+    tell(prompt, end="")
     # Not through sys.stdin, whose lock a thread left waiting would still hold at exit.
     return os.read(0, 1024).decode(errors="replace").strip()

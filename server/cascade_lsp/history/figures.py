@@ -132,6 +132,7 @@ def _groups_by_week(db: sqlite3.Connection, since: float) -> Iterator[tuple[date
         SELECT task_class, outcome, coalesce(evidence, 'none') AS evidence,
             primary_model AS "primary", escalation_model AS escalation,
             cost_usd + frontier_usd NOT NULL AS priced, count(*) AS runs,
+            count(CASE WHEN state IN {TURNED_DOWN} THEN 1 END) AS turned_down,
             sum(tried_primary) AS tried_primary, sum(escalated) AS escalated,
             sum(skipped_primary) AS skipped_primary, total(added_seconds) AS primary_added_seconds,
             {_known_sum("cost_usd")}, {_known_sum("frontier_usd", _FRONTIER)}
@@ -149,7 +150,7 @@ def _costs(records: Sequence[Record]) -> Record:
 
 
 def _counted(groups: Sequence[Record]) -> Record:
-    counts = ("runs", "tried_primary", "escalated", "skipped_primary", "primary_added_seconds")
+    counts = ("runs", "turned_down", "tried_primary", "escalated", "skipped_primary", "primary_added_seconds")
     return {key: sum(group[key] for group in groups) for key in counts}
 
 

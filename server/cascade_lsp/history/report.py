@@ -45,6 +45,8 @@ class Report:
         counts = [_count(totals["runs"], "run")] if totals["runs"] else []
         if totals["tried_primary"]:
             counts.append(f"{shown('escalation_rate', totals['escalation_rate'])} escalated")
+        if totals["turned_down"]:
+            counts.append(f"{totals['turned_down']:,} turned down")
         if totals["gateway_turns"]:
             counts.append(_count(totals["gateway_turns"], "gateway turn"))
         cost = f"Cost {money(totals['cost_usd'])}"
@@ -107,6 +109,8 @@ def build(history: History, since: float | None = None) -> Report:
 def _notes(groups: Sequence[Record], calls: Sequence[Record]) -> Iterator[str]:
     if groups:
         yield METHOD
+    if talks := sum(group["runs"] for group in groups if group["outcome"] in ("question", "answered")):
+        yield f"{_count(talks, 'run')} ended in a question or an answer, and so in no change."
     if calls:
         yield (
             "The totals include the gateway. Its frontier-only estimate prices the turns that were served at "

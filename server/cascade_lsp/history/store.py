@@ -15,7 +15,7 @@ from cascade_lsp.events import Emit, Lane, ignore
 from cascade_lsp.history.database import Database
 from cascade_lsp.history.schema import add_indexes
 from cascade_lsp.models.messages import Usage
-from cascade_lsp.record.runs import Run
+from cascade_lsp.record.runs import Run, State
 from cascade_lsp.record.tallies import ClassTally, Tallies, Tally
 
 
@@ -50,8 +50,11 @@ class History:
             add_indexes(db)
             tallies = _load_tallies(db)
             for run in runs:
+                counts = tallies.get(run.task_class, ClassTally())
                 if _insert_run(db, run):
-                    tallies[run.task_class] = tallies.get(run.task_class, ClassTally()).after(run)
+                    tallies[run.task_class] = counts.after(run)
+                elif (corrected := counts.corrected(run, _replace_state(db, run))) != counts:
+                    tallies[run.task_class] = corrected
             for task_class in tallies.keys() & {run.task_class for run in runs}:
                 _save_tally(db, task_class, tallies[task_class])
             return True
@@ -88,13 +91,13 @@ def _call_row(call: GatewayCall) -> tuple[Any, ...]:
 def _insert_run(db: sqlite3.Connection, run: Run) -> bool:
     at = run.started
     primaries = [attempt for attempt in run.attempts if attempt.lane == "primary"]
+    primaries = [] if run.skipped_primary else primaries  # As the last resort, it was not tried first.
     escalated = 0 < len(primaries) < len(run.attempts)
     what = (None, at, run.id, run.task_class, run.primary, run.escalation)
     route = (run.outcome, run.evidence, run.lane, bool(primaries), escalated, run.skipped_primary)
     spent = (run.cost_usd, run.frontier_only_usd, run.seconds, run.primary_added_seconds)
     inserted = _insert(db, "runs", (*what, *route, *spent, run.state))
     if not inserted.rowcount:
-        db.execute("UPDATE runs SET state = ? WHERE at = ? AND name = ?", (run.state, at, run.id))
         return False
 
     key = inserted.lastrowid
@@ -113,6 +116,14 @@ def _insert_run(db: sqlite3.Connection, run: Run) -> bool:
         for folder in {path.split("/")[0] + "/" if "/" in path else "./" for path in run.changes.paths}:
             _insert(db, "unverified_folders", (key, at, folder))
     return True
+
+
+def _replace_state(db: sqlite3.Connection, run: Run) -> State:
+    """Returns the state that it had. Format 1 kept none, and counted every change as it was judged."""
+    which = (run.started, run.id)
+    was: State | None = db.execute("SELECT state FROM runs WHERE at = ? AND name = ?", which).fetchone()[0]
+    db.execute("UPDATE runs SET state = ? WHERE at = ? AND name = ?", (run.state, *which))
+    return was or "waiting"
 
 
 def _load_tallies(db: sqlite3.Connection) -> dict[str, ClassTally]:

@@ -40,7 +40,10 @@ _HEADINGS = {
 _SPENDING = "cost_usd frontier_only_usd saved_usd"
 _RUNS = f"runs verified escalation_rate skipped_primary {_SPENDING} primary_added_seconds"
 LAYOUT = {
-    "outcomes": ("Runs", "runs verified unverified failed error cancelled median_seconds p90_seconds"),
+    "outcomes": (
+        "Runs",
+        "runs verified unverified turned_down failed error cancelled median_seconds p90_seconds",
+    ),
     "evidence": ("By evidence", f"evidence runs verified unverified {_SPENDING}"),
     "lanes": (
         "By lane",

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from cascade_lsp.events import Lane
-from cascade_lsp.record.runs import Attempt, Run
+from cascade_lsp.events import AttemptVerdict, Lane
+from cascade_lsp.record.runs import TURNED_DOWN, Attempt, Run, State
 
 HALF_LIFE = 50
 """An attempt counts half once the same model has made this many more in the same class."""
@@ -33,7 +33,7 @@ class Tally:
 
     @property
     def success(self) -> float:
-        return self.passed_weight / self.weight
+        return self.passed_weight / self.weight if self.weight else 0.0
 
     @property
     def mean_usd(self) -> float | None:
@@ -56,6 +56,19 @@ class Tally:
         counts = (self.attempts + 1, self.passes + passed, self.streak + 1 if passed else 0)
         return Tally(*counts, self.weight * _FADE + 1, self.passed_weight * _FADE + passed, *costs)
 
+    def without(self, attempt: Attempt) -> "Tally":
+        """Takes it for the latest attempt, which it nearly always is. Costs stay: they were paid."""
+        passed = attempt.verdict == "passed"
+        if not (self.passes if passed else self.attempts - self.passes):
+            return self  # The memory has been reset since.
+        attempts, passes = self.attempts - 1, self.passes - passed
+        weight = max((self.weight - 1) / _FADE, min(attempts, _FADE))
+        passed_weight = min(max((self.passed_weight - passed) / _FADE, 0.0), weight) if passes else 0.0
+        streak = max(self.streak - passed, 0)
+        return replace(
+            self, attempts=attempts, passes=passes, streak=streak, weight=weight, passed_weight=passed_weight
+        )
+
 
 @dataclass(frozen=True)
 class ClassTally:
@@ -64,19 +77,49 @@ class ClassTally:
     """Runs that skipped the primary since it was last judged."""
 
     def after(self, run: Run) -> "ClassTally":
-        judged = [attempt for attempt in run.attempts if attempt.shows_skill]
-        if run.skipped_primary or not any(attempt.lane == "primary" for attempt in judged):
-            # As the last resort, the primary gets only the hardest tasks.
-            return ClassTally(self.models, self.skips + run.skipped_primary)
-        tried = [attempt for attempt in run.attempts if attempt.lane == "primary"]
-        if len(tried) < len(run.attempts) and all(attempt.is_finished for attempt in tried):
-            # It had every chance and the task still escalated, so any passes found no agreement.
-            judged = [replace(a, verdict="failed") if a.lane == "primary" else a for a in judged]
+        counted = _counted(run)
         models = dict(self.models)
-        for attempt in judged:
+        for attempt in counted:
             key = (attempt.lane, attempt.model)
             models[key] = models.get(key, Tally()).after(attempt)
-        return ClassTally(models)
+        was_tried = any(attempt.lane == "primary" for attempt in counted)
+        return ClassTally(models, 0 if was_tried else self.skips + run.skipped_primary)
+
+    def corrected(self, run: Run, was: State) -> "ClassTally":
+        """After the user's word on a run that was counted in another state."""
+        before, now = _counted(replace(run, state=was)), _counted(run)
+        models = dict(self.models)
+        for attempt in (attempt for attempt in before if attempt not in now):
+            if (key := (attempt.lane, attempt.model)) in models:
+                models[key] = models[key].without(attempt)
+        for attempt in (attempt for attempt in now if attempt not in before):
+            key = (attempt.lane, attempt.model)
+            models[key] = models.get(key, Tally()).after(attempt)
+        return ClassTally(models, self.skips)
+
+
+def _counted(run: Run) -> list[Attempt]:
+    """A rejected change is a failure of its lane. One that is only undone or discarded is left out."""
+    attempts = list(run.attempts)
+    if run.state in TURNED_DOWN:
+        is_rejected = run.state == "rejected"
+        verdict: AttemptVerdict = "failed" if is_rejected else "unverified"
+        is_offered = [a.changes == run.changes and (is_rejected or a.verdict == "passed") for a in attempts]
+        attempts = [
+            replace(a, verdict=verdict) if offered else a
+            for a, offered in zip(attempts, is_offered, strict=True)
+        ]
+    judged = [attempt for attempt in attempts if attempt.shows_skill]
+    if run.task.redoes:  # The escalation that follows a rejection.
+        return judged
+    # Escalations count only on tasks that the primary failed. As the last resort it gets only the hardest.
+    if run.skipped_primary or not any(attempt.lane == "primary" for attempt in judged):
+        return []
+    tried = [attempt for attempt in attempts if attempt.lane == "primary"]
+    if len(tried) < len(attempts) and all(attempt.is_finished for attempt in tried):
+        # It had every chance and the task still escalated, so any passes found no agreement.
+        return [replace(a, verdict="failed") if a.lane == "primary" else a for a in judged]
+    return judged
 
 
 Tallies = Mapping[str, ClassTally]

@@ -128,7 +128,7 @@ def _counts(tallies: Tallies, task_class: str, lane: Lane, model: str) -> tuple[
 
 def _has_improved(tally: Tally) -> bool:
     """Its latest passes are more than its earlier record explains. The bound would take long to notice."""
-    earlier = (tally.passes - tally.streak) / (tally.attempts - tally.streak)
+    earlier = (tally.passes - tally.streak) / max(tally.attempts - tally.streak, 1)
     return earlier**tally.streak < _SURPRISE
 
 
@@ -140,7 +140,17 @@ def _upper_bound(tally: Tally) -> float:
 
 
 def _break_even(primary: Tally, frontier: Tally, wait_usd_per_hour: float) -> float:
-    """The success rate at which trying the primary first costs as much as not trying it."""
+    """The success rate at which trying the primary first costs as much as trying it last.
+
+    A skip saves the primary's cost only when the escalation model passes. That model is taken to pass what
+    the primary would have, and of the rest as much as its record allows.
+    """
+    share, rescued = _cost_share(primary, frontier, wait_usd_per_hour), _upper_bound(frontier)
+    return share * rescued / (1 - share + share * rescued)
+
+
+def _cost_share(primary: Tally, frontier: Tally, wait_usd_per_hour: float) -> float:
+    """What a failed primary attempt costs, as a share of the escalation that follows."""
     by_time = min(primary.mean_seconds / frontier.mean_seconds, 1.0) if frontier.seconds else 1.0
     if primary.mean_usd is None or frontier.mean_usd is None:
         free = primary.mean_usd == 0 and not wait_usd_per_hour

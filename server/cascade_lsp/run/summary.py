@@ -23,7 +23,7 @@ def outcome(run: Run) -> str:
         return f"{run.state.capitalize()}: {run.reason}"
     if run.evidence and run.outcome == "verified":
         return f"Verified ({run.evidence}: {_EVIDENCE[run.evidence]})"
-    return run.outcome.capitalize() + ("" if run.outcome == "cancelled" else f": {run.reason}")
+    return run.outcome.capitalize() + ("" if run.outcome in ("cancelled", "answered") else f": {run.reason}")
 
 
 def lines(run: Run) -> list[str]:
@@ -58,7 +58,8 @@ def ranges(numbers: Sequence[int]) -> str:
 def _step(attempt: Attempt) -> str:
     verdict = "stopped" if attempt.interrupted else attempt.verdict
     spent = f"{attempt.seconds:.1f} s, {cost(attempt.cost_usd)}"
-    return f"{attempt.lane} {attempt.model}: {verdict} ({attempt.reason}), {spent}"
+    why = "" if verdict in ("question", "answered") else f" ({attempt.reason})"
+    return f"{attempt.lane} {attempt.model}: {verdict}{why}, {spent}"
 
 
 def cost(usd: float | None) -> str:
