@@ -53,7 +53,9 @@ async def test_a_failing_primary_is_skipped_then_tried_again_then_returned_to(pr
     assert await routes(project, 3) == ["p"] * 3
 
 
-@pytest.mark.parametrize("frontier", [writes("def add(a, b):\n    return 0\n"), Status(503, headers={"retry-after": "0"})])
+@pytest.mark.parametrize(
+    "frontier", [writes("def add(a, b):\n    return 0\n"), Status(503, headers={"retry-after": "0"})]
+)
 async def test_a_skipped_primary_is_the_last_resort(project, server, frontier):
     await routes(project, 5)
     server.always("small", writes(FIXED))

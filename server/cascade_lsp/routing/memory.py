@@ -142,11 +142,11 @@ def _upper_bound(tally: Tally) -> float:
 def _break_even(primary: Tally, frontier: Tally, wait_usd_per_hour: float) -> float:
     """The success rate at which trying the primary first costs as much as trying it last.
 
-    A skip saves the primary's cost only when the escalation model passes. That model is taken to pass what
-    the primary would have, and of the rest as much as its record allows.
+    A skip saves a failed primary attempt only if the escalation model then passes. That model starts with
+    one pass to its credit, so that its first failure does not rule out every skip.
     """
-    share, rescued = _cost_share(primary, frontier, wait_usd_per_hour), _upper_bound(frontier)
-    return share * rescued / (1 - share + share * rescued)
+    rescued = (frontier.passed_weight + 1) / (frontier.weight + 1)
+    return _cost_share(primary, frontier, wait_usd_per_hour) * rescued
 
 
 def _cost_share(primary: Tally, frontier: Tally, wait_usd_per_hour: float) -> float:
