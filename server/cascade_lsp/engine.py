@@ -26,7 +26,7 @@ from cascade_lsp.workspace.scratch import as_saved
 
 if TYPE_CHECKING:
     from cascade_lsp.history.report import Report
-    from cascade_lsp.models.catalog import Offer
+    from cascade_lsp.models.catalog import Offer, OnFault
     from cascade_lsp.run.cascade import Cascade
     from cascade_lsp.verify.result import Verification
 
@@ -215,10 +215,10 @@ class Engine:
         run = self.find(run_id) if run_id else self.latest_change()
         return self._turn_down(run, "discarded") if run.stands else run
 
-    async def models(self) -> list["Offer"]:
+    async def models(self, on_fault: "OnFault | None" = None) -> list["Offer"]:
         from cascade_lsp.models.catalog import offers
 
-        return await offers(self.config)
+        return await offers(self.config, on_fault)
 
     def report(self, since: float | None = None, emit: Emit = ignore) -> "Report":
         from cascade_lsp.history.report import build

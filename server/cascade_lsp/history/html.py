@@ -22,7 +22,7 @@ _VERDICTS = (
 )
 
 
-def page(report: Report) -> str:
+def page(report: Report, headline: str | None = None) -> str:
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     scope = escape(" · ".join(filter(None, (report.workspace, report.period))))
     markup = f"""<!doctype html>
@@ -37,7 +37,7 @@ def page(report: Report) -> str:
 </head>
 <body><main>
 <header><h1>Cascade report</h1><p>{scope}</p></header>
-<p class="headline">{_prose(report.headline)}</p>
+<p class="headline">{_prose(headline or report.headline)}</p>
 {_tiles(report) if report.tables else ""}
 <div class="charts">{_charts(report)}</div>
 {"".join(_table(table) for table in report.tables)}

@@ -8,13 +8,14 @@ import logging
 import os
 import re
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from cascade_lsp.config import agents
 from cascade_lsp.config.providers import ModelRef, Price, Provider
 from cascade_lsp.config.settings import Config
-from cascade_lsp.errors import ConfigError, ModelError
+from cascade_lsp.errors import CascadeError, ConfigError, ModelError
 from cascade_lsp.models import discovery, local, prices
 from cascade_lsp.models.client import ProviderClient
 from cascade_lsp.models.faults import Rejected
@@ -40,9 +41,15 @@ class Offer:
         return offer | ({"agent": True} if self.agent else {})
 
 
-async def offers(config: Config) -> list[Offer]:
+OnFault = Callable[[str, CascadeError], None]
+"""Told of each provider whose models are missing, and why."""
+
+
+async def offers(config: Config, on_fault: OnFault | None = None) -> list[Offer]:
     """Local models first, then by id."""
-    lists = await asyncio.gather(*(_offers_of(name, provider) for name, provider in config.providers.items()))
+    lists = await asyncio.gather(
+        *(_offers_of(name, provider, on_fault) for name, provider in config.providers.items())
+    )
     off = agents.installed_but_off(config.providers)
     lists.append([Offer(f"{name}/{agents.OWN_CHOICE}", None, False, None, agent=True) for name in off])
     return sorted(
@@ -50,7 +57,7 @@ async def offers(config: Config) -> list[Offer]:
     )
 
 
-async def _offers_of(provider_name: str, provider: Provider) -> list[Offer]:
+async def _offers_of(provider_name: str, provider: Provider, on_fault: OnFault | None) -> list[Offer]:
     if provider.is_agent:
         return _of_an_agent(provider_name, provider)
     client = ProviderClient(provider)
@@ -59,6 +66,8 @@ async def _offers_of(provider_name: str, provider: Provider) -> list[Offer]:
     except (ConfigError, ModelError) as error:
         log.info("%s lists no models: %s", provider_name, error)
         if not isinstance(error, Rejected) or error.is_about_the_key:
+            if on_fault:
+                on_fault(provider_name, error)
             return []
         listed = {}  # It is up, but keeps no list.
     finally:
