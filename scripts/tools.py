@@ -39,6 +39,8 @@ TOOLS = {
     "code-server": Tool("conda-forge", ("code-server",)),
     "helix": Tool("conda-forge", ("helix",), for_tests=False),
     "dbt": Tool("pypi", ("dbt-duckdb", "dbt-core<1.12")),
+    "dbt-postgres": Tool("pypi", ("dbt-postgres", "dbt-core<1.12", "sqlfluff")),
+    "postgres": Tool("conda-forge", ("postgresql 17.*",)),
     "poetry": Tool("pypi", ("poetry>=2",)),
     "pytest7": Tool("pypi", ("pytest==7.0.*",)),
     "pytest8": Tool("pypi", ("pytest==8.3.*",)),

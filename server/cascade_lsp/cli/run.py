@@ -62,6 +62,7 @@ def run(
     ] = None,
     unattended: Annotated[bool, Parameter(help="Ask nothing, and give the primary three attempts.")] = False,
     keep_test: Annotated[bool, Parameter(help="Add the challenger's test to the change.")] = False,
+    same_rows: Annotated[bool, Parameter(help="dbt: fail an attempt if any model's rows change.")] = False,
     no_apply: NoApply = False,
     route: RouteFlags = ROUTE,
     json: Json = False,
@@ -84,7 +85,7 @@ def run(
 
         offer_setup(engine)
     files = tuple(str(common.path(name)) for name in file or ())
-    work = Task(text, files, tuple(allow_edit or ()), unattended, keep_test=keep_test)
+    work = Task(text, files, tuple(allow_edit or ()), unattended, keep_test=keep_test, same_rows=same_rows)
     work = replace(work, follows="latest" if follow else None)
     return carry_out(engine, work, apply=not no_apply, can_ask=can_ask, json=json)
 

@@ -186,7 +186,7 @@ class _Store:
 
     def load(self, checks: Iterable[Check]) -> dict[str, CheckBaseline]:
         found = {}
-        for check in checks:
+        for check in (check for check in checks if not kind_named(check.kind).keeps_its_baseline):
             with suppress(ValidationError):
                 before = _format().validate_python(self._cache.get(self._keys[check.name]))
                 found[check.name] = replace(before, flaky=(), cached=True)

@@ -75,7 +75,7 @@ def describe(diffs: Iterable[ModelDiff], most: int = 12) -> list[str]:
     alone.sort(key=lambda diff: diff.is_same)
     same = [diff for diff in diffs if diff not in alone]
     lines = [str(diff) for diff in alone[:most]]
-    lines += [f"and {len(alone) - most} more models"] if alone[most:] else []
+    lines += [f"{len(alone) - most} more models: see --json"] if alone[most:] else []
     if same[1:]:
         names = ", ".join(diff.model for diff in same) if len(same) <= 4 else f"{len(same)} models"
         return [*lines, f"{names}: the same {_rows(sum(diff.rows_after or 0 for diff in same))}"]

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal
 
 from cascade_lsp.config.settings import GateSettings
 from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.gate import baseline as baselines
-from cascade_lsp.gate import network, selection
+from cascade_lsp.gate import lookups, network, rows, selection
 from cascade_lsp.gate.challenge import place
 from cascade_lsp.gate.challenge.trial import try_test
 from cascade_lsp.gate.integrity.protection import Objection, Protection
@@ -19,6 +19,7 @@ from cascade_lsp.gate.scratch_runner import UNTOUCHED, ScratchRunner
 from cascade_lsp.gate.tester import ChangeTester
 from cascade_lsp.gate.verdict import broken_syntax, decide, refused
 from cascade_lsp.workspace.changes import Change, ChangeSet
+from cascade_lsp.workspace.lookup import Lookup
 from cascade_lsp.workspace.scratch import Scratch
 
 
@@ -77,11 +78,18 @@ class Gate:
         key = (changes.digest, existing, goal)
         async with self._judging:
             if key not in self._verdicts:
-                self._verdicts[key] = await self._judge(changes, existing == "fix", goal)
+                self._verdicts[key] = rows.weighed(await self._judge(changes, existing == "fix", goal))
             return self._verdicts[key]
 
     async def run_only(self, changes: ChangeSet, names: Sequence[str]) -> tuple[bool, str]:
         return await selection.run_only((await self._tester()).runner, changes, names)
+
+    @cached_property
+    def lookups(self) -> tuple[Lookup, ...]:
+        return tuple(lookups.offered(self._checks, self._scratch.workspace))
+
+    async def look_up(self, lookup: Lookup, argument: str) -> str:
+        return await lookups.answer((await self._tester()).runner, lookup, argument)
 
     async def test_place(self, changes: ChangeSet) -> TestPlace | None:
         """None if no check could run a new test for this change."""

@@ -187,6 +187,8 @@ class Verdict:
     unreached_lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     test_edits: tuple[str, ...] = ()
     """The existing tests that the change alters or removes."""
+    has_same_rows: bool = False
+    """The data had to stay the same, and it did."""
     lost_tests: tuple[Finding, ...] = ()
     """Those that it skips, or removes while they would fail. A warning, if their code is gone too."""
 

@@ -97,6 +97,8 @@ class ScratchRunner:
                 traces_calls=traces_calls,
                 collect_lines=stage in _ON_THE_CHANGE and is_test(check) and bool(changes),
                 before=self.before.get(check.name),
+                snapshot=self.scratch.digest,
+                original=self.scratch.original,
             )
             result = await run_check(job, self.secrets, self.emit)
             if job.before and kind_named(check.kind).ids_vary:

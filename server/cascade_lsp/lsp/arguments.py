@@ -62,6 +62,7 @@ class Arguments(_Message):
     follows: bool | str = Field(default=False, alias="continue")
     allow_edit: Strings = ()
     keep_test: bool = False
+    same_rows: bool = False
     apply: bool | Annotated[Literal["review", "auto"], AnyCase] | None = None
     force: bool = False
     since: Annotated[str, BeforeValidator(str)] | None = None

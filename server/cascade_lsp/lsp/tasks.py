@@ -192,6 +192,7 @@ def _task(folder: Folder, arguments: Arguments) -> Task:
         target=arguments.target,
         follows=follows,
         keep_test=arguments.keep_test,
+        same_rows=arguments.same_rows,
     )
 
 

@@ -22,7 +22,7 @@ def is_settled(mode: ChallengeMode, task: Task, verdict: Verdict, *, tested: boo
     if mode != "auto":
         return mode == "never"
     is_proof_enough = bool(verdict.proof) and (task.target is not None or asks_only_for_a_pass(task.text))
-    return not verdict.unreached and (tested or is_proof_enough)
+    return not verdict.unreached and (tested or is_proof_enough or verdict.has_same_rows)
 
 
 def asks_only_for_a_pass(text: str) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from cascade_lsp.config.settings import Config
 from cascade_lsp.errors import ModelError, Refused
 from cascade_lsp.events import ChallengeEnded, ChallengeStarted, Emit
-from cascade_lsp.gate import roles
+from cascade_lsp.gate import roles, rows
 from cascade_lsp.gate.brief import listed
 from cascade_lsp.gate.results import ChallengeTest, TestPlace, Trial, Verdict
 from cascade_lsp.models.messages import Usage
@@ -127,7 +127,7 @@ class Challenges:
 
         shown = [path for path in changes.paths if not roles.is_test(path) and not roles.is_doc(path)]
         shown = [path for path in shown if not self._scratch.is_private(path)]
-        where = (place.path, place.command, place.pattern, place.installed)
+        where = (place.path, place.command, place.pattern, place.installed, rows.in_words(verdict))
         subject = prompts.Subject(self._task.text, changes, shown, so_far.unreached_lines, *where)
         try:
             challenger = Challenger(model, subject, self._scratch, submit, charge=charge, emit=self._emit)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from cascade_lsp.config.settings import Config
 from cascade_lsp.events import Emit, Notice
+from cascade_lsp.gate import rows
 from cascade_lsp.gate.challenge.conclusion import conclude
 from cascade_lsp.gate.gate import Gate
 from cascade_lsp.record.runs import Run
@@ -28,6 +29,7 @@ async def rechecked(
     async with aclosing(gate):
         # Work in progress elsewhere may well be failing, and is not held against the change.
         verdict = await gate.judge(merged, existing="ignore", target=run.task.target, task=run.task.text)
+        verdict = rows.held_to_the_same(verdict) if run.task.same_rows else verdict
         tests = [challenge.test] if challenge and challenge.test and verdict.status != "failed" else []
         trials = [await gate.try_test(merged, verdict, test, run.task.text) for test in tests]
     failing = next((check for check in verdict.checks if check.status == "failed"), None)

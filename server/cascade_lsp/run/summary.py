@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from cascade_lsp.gate import data_diff
 from cascade_lsp.gate.brief import listed
 from cascade_lsp.record.runs import Attempt, Challenge, Run, money
 
@@ -31,6 +32,7 @@ def lines(run: Run) -> list[str]:
     return [
         *steps,
         balance(run),
+        *(f"Data of {line}" for line in data_diff.describe(run.deciding.data_diff if run.deciding else ())),
         *(_to_read(run.deciding) if run.deciding and run.changes else ()),
         *run.notes,
     ]

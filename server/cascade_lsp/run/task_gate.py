@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cascade_lsp.config.settings import GateSettings
-from cascade_lsp.gate import brief
+from cascade_lsp.errors import UsageError
+from cascade_lsp.gate import brief, rows
 from cascade_lsp.gate.challenge.conclusion import conclude
 from cascade_lsp.gate.evidence import concluded
 from cascade_lsp.gate.gate import Gate
@@ -14,6 +15,7 @@ from cascade_lsp.record.runs import Task
 from cascade_lsp.run.old_failures import Answer, OldFailures, failing, names
 from cascade_lsp.workers.assignment import Failures
 from cascade_lsp.workspace.changes import Change, ChangeSet
+from cascade_lsp.workspace.lookup import Lookup
 
 _TO_IGNORE = "To leave old failures out of the verdict, add --existing-failures ignore."
 
@@ -22,6 +24,9 @@ class TaskGate:
     def __init__(
         self, gate: Gate, settings: GateSettings, task: Task, start: ChangeSet, old: OldFailures
     ) -> None:
+        if task.same_rows and not any(c.kind == "dbt" and "completion" in c.on for c in settings.checks):
+            problem = "--same-rows needs a check of the kind `dbt`"
+            raise UsageError(problem, code="no_dbt_check", hint="add one; `cascade init` finds it")
         self._gate, self._task, self._require, self._old = gate, task, settings.require, old
         self._start = start
         """The waiting change that a follow-up builds on."""
@@ -37,6 +42,13 @@ class TaskGate:
 
     def is_protected(self, path: str) -> bool:
         return self._gate.is_protected(path)
+
+    @property
+    def lookups(self) -> Sequence[Lookup]:
+        return self._gate.lookups
+
+    async def look_up(self, lookup: Lookup, argument: str) -> str:
+        return await self._gate.look_up(lookup, argument)
 
     def failing_if_known(self) -> Failures | None:
         if not self._baseline.done():
@@ -62,10 +74,8 @@ class TaskGate:
         if verdict.status == "failed":
             age = "\nAll of this failed before your edits too." if verdict.only_existing else ""
             return False, (verdict.brief or verdict.reason) + age
-        return (
-            True,
-            "The checks pass." if verdict.status == "passed" else f"Nothing fails, but {verdict.reason}.",
-        )
+        text = "The checks pass." if verdict.status == "passed" else f"Nothing fails, but {verdict.reason}."
+        return True, f"{text}\n{rows.in_words(verdict)}".rstrip()
 
     async def check_only(self, changes: ChangeSet, names: Sequence[str]) -> tuple[bool, str]:
         return await self._gate.run_only(changes, names)
@@ -120,5 +130,6 @@ class TaskGate:
     async def _judged(self, changes: ChangeSet, existing: Answer) -> Verdict:
         task = self._task
         verdict = await self._gate.judge(changes, existing=existing, target=task.target, task=task.text)
+        verdict = rows.held_to_the_same(verdict) if task.same_rows else verdict
         # A follow-up's proof may come from the change that it builds on, and then says nothing of its task.
         return concluded(replace(verdict, proof="")) if verdict.proof and self._start else verdict

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from cascade_lsp.workspace.changes import Change, ChangeSet
+from cascade_lsp.workspace.lookup import Lookup
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Checks(Protocol):
     def refusal(self, change: Change) -> str | None: ...
 
     def is_protected(self, path: str) -> bool: ...
+
+    @property
+    def lookups(self) -> Sequence[Lookup]:
+        """More tools, from the kinds of this project's checks."""
+
+    async def look_up(self, lookup: Lookup, argument: str) -> str: ...
 
     def failing_if_known(self) -> Failures | None:
         """What failed before the task, or None while that is still being found out."""

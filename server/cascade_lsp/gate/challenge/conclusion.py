@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cascade_lsp.config.settings import Require
+from cascade_lsp.gate import rows
 from cascade_lsp.gate.evidence import concluded
 from cascade_lsp.gate.reach import still_unreached
 from cascade_lsp.gate.results import Trial, Verdict
@@ -22,6 +23,10 @@ def conclude(verdict: Verdict, trials: Sequence[Trial], require: Require) -> Ver
     """`verdict` is that of the project's checks. A pass of the result is what may be called verified."""
     if verdict.status == "failed":
         return verdict
+    if verdict.data_diff and any(trial.test.keeps_behaviour for trial in trials):
+        verdict = rows.held_to_the_same(verdict)
+        if verdict.status == "failed":
+            return verdict
     for trial in (trial for trial in trials if trial.result == "refuted"):
         content = trial.test.content[:_MAX_TEST_CHARS]
         brief = _BRIEF.format(report=trial.report, path=trial.test.path, content=content)
@@ -40,6 +45,8 @@ def conclude(verdict: Verdict, trials: Sequence[Trial], require: Require) -> Ver
     if any(trial.failed_before for trial in confirmed):
         reason = "the challenger's test fails before the change, and passes after it"
         return replace(verdict, reason=reason, evidence="tested")
+    if verdict.has_same_rows:
+        return replace(verdict, reason="every model has the same rows as before, and nothing newly fails")
     if confirmed:
         return replace(
             verdict, reason="the challenger's test shows the same behaviour, and nothing newly fails"

@@ -15,7 +15,13 @@ from cascade_lsp.workspace.languages import is_code
 
 _MAX_PACKAGES = 60
 _MAX_FILES = 3000
-_LANGUAGES = {"pytest": ("py",), "go": ("go",), "cargo": ("rs",), "dbt": ("sql",), "contract": ()}
+_LANGUAGES = {
+    "pytest": ("py",),
+    "go": ("go",),
+    "cargo": ("rs",),
+    "dbt": ("sql", "yml", "yaml"),
+    "contract": (),
+}
 """Of the tests that a kind can run. Other kinds may run any."""
 _LISTS = ("package.json", "pyproject.toml", "Cargo.toml", "go.mod", "pom.xml", "build.gradle", "Gemfile")
 _NAME = re.compile(r"(.*?)([._-](?:test|spec)s?|Tests?)?(\.\w+)")

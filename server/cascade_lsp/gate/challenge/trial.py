@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cascade_lsp.config.settings import Check
-from cascade_lsp.gate import probe, roles, source
+from cascade_lsp.gate import probe, roles, rows, source
 from cascade_lsp.gate.brief import describe_check
 from cascade_lsp.gate.challenge.place import runners
 from cascade_lsp.gate.comparison import identity
@@ -56,6 +56,8 @@ async def try_test(
     start: ChangeSet,
 ) -> Trial:
     """`verdict` is that of the checks on `changes`. `start` is any earlier change that it builds on."""
+    if test.keeps_behaviour and verdict.data_diff and (same := rows.held_to_the_same(verdict)).failures:
+        return Trial(test, "refuted", same.reason, same.brief)
     without = {result.name: result for result in verdict.checks}
     for check in runners(runner, test.path):
         known = runner.before if test.path in changes.paths else without

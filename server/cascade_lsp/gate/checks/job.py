@@ -5,7 +5,7 @@ import re
 import shlex
 import subprocess
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -56,6 +56,10 @@ class Job:
     """Find out which lines of the `changed` files run, for the result's `lines`."""
     before: CheckResult | None = None
     """This check's result on the untouched copy, where a change is being judged."""
+    snapshot: str = ""
+    """A digest of the untouched copy."""
+    original: Callable[[str], bytes | None] = lambda path: None
+    """Reads a file as it is in the untouched copy."""
     started: float = field(default_factory=time.monotonic)
     ran: list["Completed"] = field(default_factory=list)
 

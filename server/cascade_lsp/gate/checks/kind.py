@@ -1,6 +1,7 @@
 """The interface of a check kind: subclass `Kind`, write `run`, and name an instance `KIND`."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import ClassVar
 
 from cascade_lsp.config.settings import Check
@@ -9,6 +10,7 @@ from cascade_lsp.errors import ConfigError
 from cascade_lsp.gate.checks.job import Job
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.workspace.changes import Change
+from cascade_lsp.workspace.lookup import Lookup
 
 Original = Callable[[str], bytes | None]
 """Reads a file of the workspace as it was before the change."""
@@ -27,6 +29,8 @@ class Kind:
     """Its findings are all that failed. If not, a check that failed before and after says nothing."""
     checks_all: ClassVar[bool] = False
     """It never looks at less because of `job.changed`, so a result holds for any run on the same files."""
+    keeps_its_baseline: ClassVar[bool] = False
+    """Its results depend on more than files, so the gate never caches them. It may keep its own."""
     ids_vary: ClassVar[bool] = True
     """A test's id may hold a value that changes, so a new case of a test may take an old one's place."""
 
@@ -64,3 +68,14 @@ class Kind:
     def spoil(self, check: Check, path: str, content: bytes) -> bytes | None:
         """What the probe writes to break a changed file on purpose. None: the probe's own default."""
         return None
+
+    def lookups(self, check: Check, workspace: Path) -> tuple[Lookup, ...]:
+        return ()
+
+    async def look_up(self, job: Job, name: str, argument: str) -> str:
+        """Answers one of its `lookups`, on the untouched copy and after the baseline. May raise Refused."""
+        raise NotImplementedError
+
+    async def clean(self, job: Job) -> list[str]:
+        """Removes what it keeps outside Cascade's own folders, and names each thing."""
+        return []

@@ -7,7 +7,19 @@ from cascade_lsp.config.table import nearest
 from cascade_lsp.errors import ConfigError
 from cascade_lsp.gate.checks.kind import Kind
 
-_IN_ONE_FILE = ("command", "pytest", "junit", "sarif", "ruff", "mypy", "tsc", "eslint", "cargo", "go")
+_IN_ONE_FILE: tuple[str, ...] = (
+    "command",
+    "pytest",
+    "junit",
+    "sarif",
+    "ruff",
+    "mypy",
+    "tsc",
+    "eslint",
+    "cargo",
+    "go",
+)
+_IN_ONE_FILE += ("sqlfluff",)
 _IN_FOLDERS = {"maven": "jvm.maven", "gradle": "jvm.gradle", "dbt": "dbt.kind", "contract": "dbt.contract"}
 BUILT_IN = {**{name: name for name in _IN_ONE_FILE}, **_IN_FOLDERS}
 """Each kind's module."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import PurePosixPath
 
 from cascade_lsp.errors import Refused
@@ -62,6 +63,16 @@ def related(
     if nearby or any(not read_only(path) for path, _ in places):
         return [(path, None) for path in nearby]
     return [(path, None) for path in editable if len(editable) <= _SMALL_PROJECT]
+
+
+def upstream(places: Sequence[Place], draft: Draft) -> list[Place]:
+    """The dbt models that these queries read through `ref()`, the nearest first."""
+    paths = list(dict.fromkeys(path for path, _ in places if path.endswith(".sql")))
+    models = {PurePosixPath(path).stem: path for path in draft.paths() if paths and path.endswith(".sql")}
+    for path in islice(paths, MAX_FILES):  # The list grows as it is read.
+        names = dict.fromkeys(re.findall(r"""\bref\(\s*['"](\w+)['"]""", _text(draft, path)))
+        paths += [models[name] for name in names if name in models and models[name] not in paths]
+    return [(path, None) for path in paths]
 
 
 def fit(

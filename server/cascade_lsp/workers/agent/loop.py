@@ -27,7 +27,7 @@ Supervisor = Callable[[Sequence[Message]], Awaitable[str | None]]
 _TOOL_TOKENS = 750
 _MAX_RESULT_CHARS = 60_000
 _MAX_WORDS_CHARS = 20_000
-_ACTIONS: dict[str, Action] = {"read": "read", "list": "read", "search": "read", "run": "run"}
+_ACTIONS: dict[str, Action] = {"read": "read", "list": "read", "search": "read", "run": "run", "dbt": "read"}
 _ADVICE = re.compile(r"(, so this edit is not allowed)?\. Change the code under test.*")
 _CODE = re.compile(r"^(`{3,}).*?(^\1|\Z)", re.M | re.S)
 
@@ -52,7 +52,9 @@ class Agent:
         self._limits, self._supervisor, self._pay, self._emit = limits, supervisor, charge, emit
         self._room = model.context_tokens - min(model.max_output_tokens, model.context_tokens // 2)
         max_chars = min(self._room, _MAX_RESULT_CHARS)
-        self._tools = Toolbox(self.draft, checks, commands=work.commands, max_chars=max_chars)
+        self._tools = Toolbox(
+            self.draft, checks, commands=work.commands, max_chars=max_chars, lookups=checks.lookups
+        )
         if work.answer_only:
             self._tools.offered = READING_TOOLS
         self._stall, self._checks_passed = Stall(), False
@@ -186,7 +188,8 @@ class Agent:
         return [text for text in found if not any(text in message.text for message in self._messages)]
 
     async def _answer(self, call: ToolCall) -> Message:
-        subject = next((call.arguments[k] for k in ("pattern", "path", "command") if k in call.arguments), "")
+        keys = ("pattern", "path", "command", "name", "sql")
+        subject = next((call.arguments[key] for key in keys if key in call.arguments), "")
         doing = f"{call.name} {subject}".strip()[:120]
         self._emit(Activity(doing))
         self._emit(Stepped(_ACTIONS.get(call.name.partition("_")[0], "edit"), doing))

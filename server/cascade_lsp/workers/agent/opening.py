@@ -2,7 +2,9 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 
 from cascade_lsp.errors import Refused
 from cascade_lsp.models.messages import estimate_tokens
@@ -82,6 +84,7 @@ async def with_text(work: Assignment, draft: Draft, checks: Checks, room: int, r
         asked = [*((path, None) for path in work.files), *context.named_in(work.task, draft.paths())]
         places = [*asked, *failing.places[:6], *((path, None) for path in work.start.paths)]
         places += context.related(work.task, places, draft, checks.is_protected)
+        places += context.upstream(places, draft)
         if is_small:
             places = [place for place in places if place in asked or not checks.is_protected(place[0])]
         # With room to spare, a long file is shown whole, and edited in parts.
@@ -105,8 +108,20 @@ async def with_text(work: Assignment, draft: Draft, checks: Checks, room: int, r
     locked = frozenset(file.path for file in files if file.read_only) - tests
     role = f"{role}\n{prompts.TESTS}" if tests else role
     system = _system(prompts.ANSWERING if work.answer_only else role, draft, room)
-    prompt = prompts.join(prompt, *_instructions(work, files, draft, room), prompts.files(files, tests))
+    facts = head_and_tail(shown(await _looked_up(files, checks)), tokens // 2)
+    prompt = prompts.join(
+        prompt, *_instructions(work, files, draft, room), facts, prompts.files(files, tests)
+    )
     return Opening(system, prompt, files, told_failures=True, locked=locked)
+
+
+async def _looked_up(files: list[context.Shown], checks: Checks) -> str:
+    """What a model with tools could ask about these files, such as the types of a table's columns."""
+    lines: list[str] = []
+    for lookup, file in product((each for each in checks.lookups if each.takes_files), files):
+        with suppress(Refused):
+            lines += (await checks.look_up(lookup, file.path)).split("\n")
+    return "\n".join(dict.fromkeys(lines))
 
 
 def _open_tests(files: list[context.Shown], draft: Draft, checks: Checks) -> set[str]:

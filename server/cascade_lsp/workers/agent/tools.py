@@ -12,6 +12,7 @@ from cascade_lsp.workers.agent.reading import READING_TOOLS, Reader, head_and_ta
 from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workers.agent.tool_calls import arguments_of, tool
 from cascade_lsp.workers.assignment import Checks
+from cascade_lsp.workspace.lookup import Lookup
 
 COMMAND_SECONDS = 300
 
@@ -34,8 +35,12 @@ class ChecksFailed(Refused):
 
 
 class Toolbox:
-    def __init__(self, draft: Draft, checks: Checks, *, commands: bool, max_chars: int) -> None:
+    def __init__(
+        self, draft: Draft, checks: Checks, *, commands: bool, max_chars: int, lookups: Sequence[Lookup] = ()
+    ) -> None:
         self.offered: tuple[Tool, ...] = (*TOOLS, RUN_COMMAND) if commands else TOOLS
+        self.offered += tuple(tool(each.name, each.description, each.argument) for each in lookups)
+        self._lookups = {each.name: each for each in lookups}
         self._draft, self._checks, self._max_chars = draft, checks, max_chars
         self._reader = Reader(draft, max_chars)
 
@@ -44,7 +49,10 @@ class Toolbox:
         arguments = arguments_of(call, self.offered)
         if any(call.name == each.name for each in READING_TOOLS):
             return await self._reader.run(call.name, arguments)
-        result: str = await getattr(self, call.name)(**arguments)
+        if lookup := self._lookups.get(call.name):
+            result = await self._checks.look_up(lookup, arguments[lookup.argument])
+        else:
+            result = await getattr(self, call.name)(**arguments)
         return head_and_tail(shown(result), self._max_chars)
 
     async def edit_file(self, path: str, old: str, new: str, replace_all: bool = False) -> str:

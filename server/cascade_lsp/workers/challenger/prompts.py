@@ -39,6 +39,10 @@ failed before too is an old bug, even if it is real: remove that test. If you ke
 sentence. Otherwise send the corrected file. An empty file withdraws it."""
 IF_IT_SHOWS_NOTHING = "Send a better test file if you can. Otherwise say so in one sentence."
 UNREACHED = "No test runs these changed functions yet: {}."
+_FOR_DBT = """\
+A dbt data test selects the rows that are wrong, and passes if there are none. Or put `unit_tests:` \
+in a .yml file beside it. If rows are lost and the task does not ask for that, test that they are all there. \
+With keeps_behaviour, any difference above fails the change."""
 NO_TEST = "You have sent no test file. Send one now."
 
 _MAX_DIFF_CHARS = 24_000
@@ -58,6 +62,8 @@ class Subject:
     command: str
     pattern: str | None
     installed: Sequence[str]
+    data: str = ""
+    """In a dbt project: how the change alters the rows."""
 
 
 def opening(subject: Subject, draft: Draft, room_chars: int) -> str:
@@ -72,6 +78,7 @@ def opening(subject: Subject, draft: Draft, room_chars: int) -> str:
         f"The task:\n{head_and_tail(subject.task, room_chars // 4)}",
         f"The change, inside its whole functions.{legend}",
         head_and_tail("\n\n".join(diffs), min(_MAX_DIFF_CHARS, room_chars // 2)),
+        subject.data and f"{subject.data}\n{_FOR_DBT}",
         _pattern(subject, draft, changes, min(_MAX_PATTERN_CHARS, room_chars // 6)),
         f"Write the new file {subject.path}. It runs with `{subject.command}`.{installed}",
     )
