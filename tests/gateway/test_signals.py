@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
-from cascade_lsp.gate.results import CheckResult, Finding, GateResult
-from cascade_lsp.gateway.signals import ToolStep, failures, looping, newly_failing
+from cascade_lsp.gateway.latch import Conversation
+from cascade_lsp.gateway.signals import ToolStep, looping
+from cascade_lsp.gateway.state.store import decode
 from tests import projects
 from tests.gateway import rig
 from tests.gateway.rig import TASK, tool_turns
@@ -61,15 +62,9 @@ def test_a_flagged_result_fails_whatever_it_says_but_other_arguments_are_another
     assert not looping([ToolStep("edit", "a", "no", True)] * 2, [ToolStep("edit", "b", "no", True)])
 
 
-def test_a_failure_is_new_by_identity_and_only_where_the_check_ran_before():
-    def lint(*lines):
-        return CheckResult("lint", "failed", findings=tuple(Finding("unused", "a.py", n) for n in lines))
-
-    known = failures(GateResult((lint(1), CheckResult("tests", "not_run"))))
-    assert not newly_failing(GateResult((lint(9),)), known).checks
-    assert len(newly_failing(GateResult((lint(1, 9),)), known).checks[0].findings) == 1
-    assert not newly_failing(GateResult((CheckResult("tests", "failed"),)), known).checks
-    assert newly_failing(GateResult((CheckResult("types", "failed"),)), known).checks
+def test_a_conversation_that_the_release_stored_keeps_its_latch():
+    stored = b'{"latched_by": "gate", "gated_tree": "0123", "failures": ["ab"]}'
+    assert decode(stored) == Conversation(latched_by="gate", gated_tree="0123")
 
 
 @pytest.fixture
@@ -97,6 +92,29 @@ def test_only_a_new_failure_latches_and_the_strong_target_is_told_of_it(start, m
     assert "test_add" in told and "assert -1 == 3" in told and "test_old" not in told
     # What one conversation broke is not the fault of the next.
     assert gateway.ask(session="next").source == "escalation_weak"
+
+
+@pytest.mark.parametrize(
+    ("files", "told"),
+    [
+        (
+            {
+                "test_calc.py": projects.CALC["test_calc.py"].replace(
+                    "def", "import pytest\n@pytest.mark.skip\ndef"
+                )
+            },
+            "test_add passed before the change, and is now skipped",
+        ),
+        ({"test_old.py": "def test_old():\n    assert 1\n"}, "holds a test that was failing"),
+        ({"pytest.ini": "[pytest]\naddopts = -k add\n"}, "pytest.ini configures the checks"),
+    ],
+)
+def test_checks_that_are_made_to_pass_latch(start, models, workspace, files, told):
+    gateway = start(router=NO_JUDGE, escalation=gated(workspace))
+    assert gateway.ask().source == "escalation_weak"
+    projects.write(workspace, files)
+    assert gateway.ask("openai", LATER).source == "escalation_latch"
+    assert told in models.calls("large")[0].text
 
 
 def counting_project(root, runs):

@@ -1,121 +1,107 @@
-"""The `gate` signal: a workspace's own checks, run when an agent says that it is done."""
+"""The `gate` signal: the verdict on an agent's change, reached when it says that it is done."""
 
 import asyncio
-import contextlib
-import hashlib
 import logging
-import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import CascadeError, ConfigError
-from cascade_lsp.gate.brief import describe
-from cascade_lsp.gate.results import GateResult
-from cascade_lsp.gateway import signals
 from cascade_lsp.gateway.exchange import Exchange
 from cascade_lsp.gateway.wire import reading
-from cascade_lsp.workspace.disk import forget_bytecode, signature_of
-from cascade_lsp.workspace.ignore import Rules
+from cascade_lsp.verify.judging import Verifier
+from cascade_lsp.verify.result import Verification
+from cascade_lsp.verify.starts import Starts
 
 log = logging.getLogger(__name__)
-
-Files = dict[str, int]
-"""The signature of each file that is not ignored."""
-
-
-@dataclass(frozen=True)
-class _CheckedTree:
-    files: Files
-    result: GateResult
 
 
 class GateSignal:
     """One for each workspace. Its checks are those that cascade.toml named when the gateway started."""
 
     def __init__(self, root: Path) -> None:
-        self._engine = Engine(root)
-        if not self._engine.config.gate.checks:
+        engine = Engine(root)
+        if not engine.config.gate.checks:
             raise ConfigError(
                 f"the `gate` signal needs checks, and {root} has none",
                 code="no_checks",
                 hint="run `cascade init` there",
             )
-        self._lock = asyncio.Lock()
-        self._last: _CheckedTree | None = None
-        self._first: asyncio.Task[_CheckedTree | None] | None = None
+        self._verifier = Verifier(engine.root, engine.config, has_consent=True)
+        self._starts, self._lock = Starts(engine.root), asyncio.Lock()
+        self._last: str | None = None
+        """The latest tree that any conversation started from."""
+        self._first: asyncio.Task[None] | None = None
+        self._baselines: set[asyncio.Task[None]] = set()
 
     def start(self) -> None:
-        """Runs the gate now, so that a first turn on the same tree does not wait for it."""
-        self._first = asyncio.create_task(self._gated())
+        self._first = asyncio.create_task(self._begin())
 
     async def stop(self) -> None:
-        if self._first:
-            self._first.cancel()
-            await asyncio.wait([self._first])
+        tasks = [task for task in (self._first, *self._baselines) if task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def is_due(self, exchange: Exchange) -> bool:
-        return exchange.conversation.gated_tree != _digest(await self._files())
+        with self._faults_logged():
+            return exchange.conversation.gated_tree != await asyncio.to_thread(self._starts.current)
+        return False
 
     async def baseline(self, exchange: Exchange) -> None:
-        """Notes what fails before the agent's first edit, for which the agent is not to blame."""
+        """Keeps the tree from before the agent's first edit. The agent is not to blame for that."""
         if exchange.conversation.gated_tree is not None:
             return
-        gated = None
-        if reading.opening(exchange.turn.messages)[1]:
-            # The conversation began before the gateway saw it, and may have edited the tree already.
-            async with self._lock:
-                gated = self._last
-        if gated := gated or await self._gated():
-            await _remember(exchange, gated)
+        if self._first:
+            await asyncio.shield(self._first)
+        with self._faults_logged():
+            # A conversation that began before the gateway saw it may have edited the tree already.
+            earlier = self._last if reading.opening(exchange.turn.messages)[1] else None
+            await self._remember(exchange, earlier or await asyncio.to_thread(self._starts.keep))
 
     async def new_failure(self, exchange: Exchange) -> str | None:
-        """A brief of what fails now and did not at this conversation's last gate."""
-        before = exchange.conversation
-        if before.gated_tree is None or not await self.is_due(exchange) or not (now := await self._gated()):
+        """A brief, if what has changed since this conversation's last gate fails."""
+        start = exchange.conversation.gated_tree
+        if start is None or not await self.is_due(exchange):
             return None
-        if brief := describe(signals.newly_failing(now.result, before.failures)):
-            return brief
-        await _remember(exchange, now)
+        with self._faults_logged():
+            async with self._lock:
+                now = await asyncio.to_thread(self._starts.keep)
+                base = await asyncio.to_thread(self._starts.base, start)
+                if base and (brief := _brief(await self._verifier.verify(base))):
+                    return brief
+            await self._remember(exchange, now)
         return None
 
-    async def _gated(self) -> _CheckedTree | None:
+    async def _begin(self) -> None:
+        with self._faults_logged():
+            self._last = await asyncio.to_thread(self._starts.keep)
+        await self._take_baseline()
+
+    async def _remember(self, exchange: Exchange, tree: str) -> None:
+        """A new tree's baseline is taken while the agent works, so that its next gate need not wait."""
+        if tree != self._last:
+            self._last = tree
+            self._baselines.add(task := asyncio.create_task(self._take_baseline()))
+            task.add_done_callback(self._baselines.discard)
+        await exchange.update(lambda conversation: conversation.gated(tree))
+
+    async def _take_baseline(self) -> None:
         async with self._lock:
-            files = await self._files()
-            if not self._last or self._last.files != files:
-                for name, _ in files.items() - (self._last.files if self._last else files).items():
-                    forget_bytecode(self._engine.root / name)
-                try:
-                    self._last = _CheckedTree(files, await self._engine.gate(fail_fast=False))
-                except (CascadeError, OSError) as error:
-                    log.warning("The gate of %s could not run: %s", self._engine.root, error)
-                    return None
-            return self._last
+            with self._faults_logged():
+                await self._verifier.take_baseline()
 
-    async def _files(self) -> Files:
-        return await asyncio.to_thread(_survey, self._engine.root, self._engine.config.workspace.include)
+    @contextmanager
+    def _faults_logged(self) -> Iterator[None]:
+        try:
+            yield
+        except (CascadeError, OSError) as error:
+            log.warning("The gate of %s could not run: %s", self._verifier.root, error)
 
 
-async def _remember(exchange: Exchange, gated: _CheckedTree) -> None:
-    tree, failures = _digest(gated.files), signals.failures(gated.result)
-    await exchange.update(lambda conversation: conversation.gated(tree, failures))
-
-
-def _survey(root: Path, include: tuple[str, ...]) -> Files:
-    rules, files, folders = Rules(root, include), {}, [""]
-    while folders:
-        folder = folders.pop()
-        with contextlib.suppress(OSError), os.scandir(root / folder) as entries:
-            for entry in entries:
-                name, is_folder = folder + entry.name, entry.is_dir(follow_symlinks=False)
-                if rules.ignores(name, is_folder):
-                    continue
-                if is_folder:
-                    folders.append(f"{name}/")
-                else:
-                    files[name] = signature_of(entry.path)
-    return files
-
-
-def _digest(files: Files) -> str:
-    return hashlib.sha256(ascii(sorted(files.items())).encode()).hexdigest()[:16]
+def _brief(result: Verification) -> str:
+    """The change is a model's, so an edit to the checks counts against it, as it does in a run."""
+    failure = result.verdict.brief if result.verdict.status == "failed" else ""
+    edits = [f"- {edit.message}" for edit in result.settings_edits[:8]]
+    return "\n".join(filter(None, [failure, "The change edits the checks:" if edits else "", *edits]))

@@ -22,8 +22,6 @@ class Conversation(NamedTuple):
     """Which target wrote each piece of reasoning. The route's first target is left out."""
     gated_tree: str | None = None
     """The workspace as it was at this conversation's last gate."""
-    failures: tuple[str, ...] = ()
-    """What was already failing then."""
 
     def voted(self, signal: str, escalate: bool, confirmations: int) -> "Conversation":
         streak = self.streak + 1 if escalate else 0
@@ -44,8 +42,8 @@ class Conversation(NamedTuple):
     def reasoned(self, marks: Iterable[str], target: str) -> "Conversation":
         return self._replace(signed=_newest({**self.signed, **dict.fromkeys(marks, target)}, MAX_SIGNED))
 
-    def gated(self, tree: str, failures: Iterable[str]) -> "Conversation":
-        return self._replace(gated_tree=tree, failures=tuple(failures))
+    def gated(self, tree: str) -> "Conversation":
+        return self._replace(gated_tree=tree)
 
 
 def _newest(entries: dict[str, V], limit: int) -> dict[str, V]:

@@ -1,17 +1,10 @@
 """Hard signals: evidence that work is stuck, which needs no model to read it."""
 
-import hashlib
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-
-from cascade_lsp.gate import comparison
-from cascade_lsp.gate.results import CheckResult, Finding, GateResult
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 REPEATS = 3
-MAX_FAILURES = 500
-"""For one check. Beyond it the check counts as failing wholly."""
 
 # Only one of the two wire formats flags a failed result, and a failing command in a pipe is not flagged.
 _FAILING = re.compile(
@@ -55,38 +48,3 @@ def _ends(text: str) -> str:
 def _steady(result: str) -> str:
     """Without the timings and addresses that differ between two runs of one failure."""
     return _VARYING.sub("", _ends(result))
-
-
-def failures(result: GateResult) -> list[str]:
-    """Digests of all that is not known to pass, for `newly_failing` to compare a later gate with."""
-    known: list[str] = []
-    for check in result.checks:
-        if check.status != "passed":
-            each = [identity for identity, _ in _identified(check)]
-            known += each if 0 < len(each) <= MAX_FAILURES else [_digest(check.name)]
-    return known
-
-
-def newly_failing(result: GateResult, known: Collection[str]) -> GateResult:
-    """The failed checks of `result`, with only the findings that are not among `known`."""
-    before, checks = set(known), []
-    for check in result.checks:
-        new = tuple(finding for identity, finding in _identified(check) if identity not in before)
-        if new and _digest(check.name) not in before:
-            checks.append(replace(check, findings=new, tests={}))
-    return GateResult(tuple(checks))
-
-
-def _identified(check: CheckResult) -> list[tuple[str, Finding]]:
-    # Not by line: an edit above an old failure moves it.
-    seen: Counter[object] = Counter()
-    found = []
-    for finding in comparison.failures(check):
-        name = finding.id or (finding.path, finding.rule, re.sub(r"\d+", "", finding.message))
-        seen[name] += 1
-        found.append((_digest(check.name, name, seen[name]), finding))
-    return found
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]

@@ -32,6 +32,6 @@ def decode(data: bytes | str | None) -> Conversation:
     if not data:
         return NEW
     try:
-        return Conversation(**from_json(data))
-    except (ValueError, TypeError):  # Written by another version: the conversation starts afresh.
+        return Conversation(**{key: value for key, value in from_json(data).items() if key in NEW._fields})
+    except (ValueError, AttributeError):  # Damaged: the conversation starts afresh.
         return NEW
