@@ -33,6 +33,7 @@ COMMANDS = {
     "batch": "batch",
     "gate": "gate",
     "verify": "verify",
+    "hook": "hook",
     "show": "changes",
     "apply": "changes",
     "undo": "changes",

@@ -1,0 +1,49 @@
+"""What an agent sends to a hook. Claude Code and Codex share these keys."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cascade_lsp.config.paths import PROJECT_FILE, workspace_root
+from cascade_lsp.errors import UsageError
+
+Agent = Literal["claude", "codex"]
+START, STOP = "SessionStart", "Stop"
+MAX_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class HookEvent:
+    name: str
+    session: str
+    root: Path
+    source: str
+    """Why a session starts: `startup`, `resume`, `clear` or `compact`."""
+
+
+def read(content: bytes, agent: Agent, folder: Path) -> HookEvent:
+    """`folder` stands in where the event names none."""
+    try:
+        data = json.loads(content)
+        name, session, cwd, source = (
+            data.get(key) or "" for key in ("hook_event_name", "session_id", "cwd", "source")
+        )
+        root = workspace_root(folder / cwd)
+    except (ValueError, AttributeError, TypeError, RecursionError):
+        name = ""
+    if not name:
+        raise UsageError(
+            "standard input is not a hook's JSON",
+            code="bad_hook_input",
+            hint=f"the agent runs this command; set that up with `cascade hook {agent} --install`",
+        )
+    # Claude Code's `cwd` follows each `cd` of the agent's.
+    if (
+        agent == "claude"
+        and not (root / PROJECT_FILE).exists()
+        and (project := os.environ.get("CLAUDE_PROJECT_DIR"))
+    ):
+        root = workspace_root(Path(project))
+    return HookEvent(str(name), f"{agent} {session}", root, str(source))
