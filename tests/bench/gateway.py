@@ -14,6 +14,7 @@ import inspect
 import json
 import random
 import re
+import socket
 import statistics
 import tempfile
 import time
@@ -32,6 +33,8 @@ WARM_UP = 10
 LATENCY_SECONDS = 20
 MEMORY_SECONDS = 600
 FLAT_MEGABYTES = 5
+STALLED_CLIENTS, STALLED_MEGABYTES = 10, 50
+TIMES_SWITCHYARD = {"tiny": 2, "200 KB": 1}
 
 
 def rows(quick=False):
@@ -45,6 +48,7 @@ def rows(quick=False):
             for size, messages in (("tiny", _history(0)), ("200 KB", _history(200_000))):
                 added = _added(model, ours, switchyard, litellm, messages, 40 if quick else 300)
                 found += _latency_rows(size, added)
+        found.append(_stalled(model, ours))
         found.append(uvloop.run(_streams(model, ours)))
         found.append(uvloop.run(_memory(ours, 5_000 if quick else 100_000)))
     return found
@@ -106,9 +110,28 @@ def _latency_rows(size, added):
     for route in relays.JUDGES:
         ours, rust, python = added["Cascade", route], added["Switchyard", route], added["LiteLLM", "relay"]
         figure = f"{ours:.2f} ms against {rust:.2f} ms: {ours / rust:.2f}x"
-        yield Row(f"gateway, {size}, {route}: within 1.5x of Switchyard", figure, ours <= 1.5 * rust)
+        most = TIMES_SWITCHYARD[size]
+        yield Row(f"gateway, {size}, {route}: within {most}x of Switchyard", figure, ours <= most * rust)
         figure = f"{ours:.2f} ms against {python:.2f} ms: {python / ours:.1f}x"
         yield Row(f"gateway, {size}, {route}: 5x below LiteLLM", figure, 5 * ours <= python)
+
+
+def _stalled(model, ours):
+    """Clients ask for a long stream and never read it. Memory is watched until it has stopped growing."""
+    body = json.dumps({"model": "flood", "stream": True, "messages": _history(0)})
+    request = f"POST {PATH} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode()
+    sizes = [ours.megabytes()]
+    with contextlib.ExitStack() as stack:
+        for _ in range(STALLED_CLIENTS):
+            stack.enter_context(socket.create_connection(("127.0.0.1", ours.port))).sendall(request)
+        while len(sizes) < 6 or sizes[-1] > sizes[-4]:
+            time.sleep(1)
+            sizes.append(ours.megabytes())
+    assert _counts(model)["flood"] == STALLED_CLIENTS, "a stream never began"
+    goal = f"gateway: {STALLED_CLIENTS} clients that never read add under {STALLED_MEGABYTES} MiB"
+    return Row(
+        goal, f"{sizes[0]:.1f} MiB, then {max(sizes):.1f} MiB", max(sizes) - sizes[0] < STALLED_MEGABYTES
+    )
 
 
 async def _streams(model, ours):

@@ -1,11 +1,13 @@
 """A Chat Completions server that answers at once, with too little work of its own to blur a benchmark.
 
 `python -m tests.bench.instant` prints its port. Each model answers with its own name, but for these:
-`content` and `stuck` are judges, and `crowd-N` streams only once N streams are open together.
+`content` and `stuck` are judges, `crowd-N` streams only once N streams are open together, and `flood`
+streams 60 MB.
 """
 
 import asyncio
 import collections
+import functools
 import json
 import re
 
@@ -14,6 +16,7 @@ import uvloop
 VERDICTS = {"content": False, "stuck": True}
 CROWD_SECONDS = 30
 CROWD_CHUNKS = 20
+FLOOD_BYTES = 60_000_000
 counts = collections.Counter()
 crowd = []
 
@@ -36,6 +39,14 @@ def _whole(model):
 def _chunk(data):
     event = f"data: {data}\n\n".encode()
     return b"%x\r\n%s\r\n" % (len(event), event)
+
+
+@functools.cache
+def _flood():
+    event = _chunk(
+        json.dumps({"model": "flood", "choices": [{"index": 0, "delta": {"content": "x" * 4000}}]})
+    )
+    return event * (FLOOD_BYTES // len(event)) + _chunk("[DONE]") + b"0\r\n\r\n"
 
 
 async def _serve_crowd():
@@ -70,12 +81,15 @@ class Connection(asyncio.Protocol):
         # Only the ends are searched, so that the cost does not depend on where a relay puts the key.
         model = re.search(rb'"model": ?"([^"]+)"', request[:2000] + request[-2000:])[1].decode()
         counts[model] += 1
-        if not model.startswith("crowd-"):
+        if not model.startswith(("crowd-", "flood")):
             self.transport.write(self.replies.get(model) or self.replies.setdefault(model, _whole(model)))
             return
         self.transport.write(
             b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
         )
+        if model == "flood":
+            self.transport.write(_flood())
+            return
         crowd.append((self.transport, re.search(rb"stream-\d+", request)[0].decode()))
         if len(crowd) in (1, wanted := int(model[6:])):
             delay = 0 if len(crowd) == wanted else CROWD_SECONDS

@@ -65,6 +65,7 @@ def cascade(folder, upstream, streams):
     models = [route(name, judge) for name, judge in JUDGES.items()]
     models.append(route("held", "content", f"crowd-{streams}"))
     models.append({"id": "live", "router": {"target": f"crowd-{streams}"}})
+    models.append({"id": "flood", "router": {"target": "flood"}})
     providers = {"mock": {"kind": "openai", "base_url": _url(upstream)}}
     config = {"providers": providers, "server": {"default_provider": "mock"}, "models": models}
     (folder / "config.toml").write_text(tomlkit.dumps(config))

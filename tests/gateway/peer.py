@@ -25,6 +25,8 @@ class Act:
     reads_body: bool = True
     """If not, the peer reads no more from this connection, and keeps it open."""
     closes: bool = False
+    says_goodbye: bool = False
+    """Whether it ends TLS properly before it closes."""
     then: bytes = b""
     """Sent once the peer's `go_on` is set."""
 
@@ -44,6 +46,7 @@ class Peer(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.tls, self.is_proxy, self.port = tls, is_proxy, self.server_address[1]
         self.acts, self.seen = collections.deque(), []
+        self.answered = 0
         self.sockets, self.ended = [], []
         """Each connection, and the numbers of those that are over."""
         self.closed, self.go_on = threading.Event(), threading.Event()
@@ -79,10 +82,13 @@ class _Handler(socketserver.BaseRequestHandler):
                 body = stream.read(int(headers.get("content-length", 0)) * act.reads_body)
                 peer.seen.append(Seen(line.decode().strip(), headers, body, self.number))
                 connection.sendall(act.data)
+                peer.answered += 1
                 if act.then:
                     peer.go_on.wait()
                     connection.sendall(act.then)
                 if not act.reads_body:
                     peer.closed.wait()
+                if act.says_goodbye:
+                    connection.unwrap()
                 if act.closes:
                     return

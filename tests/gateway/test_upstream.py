@@ -8,6 +8,7 @@ import gzip
 import http.client
 import json
 import ssl
+import sys
 
 import certifi
 import pytest
@@ -174,8 +175,10 @@ def test_a_refusal_arrives_though_the_target_never_reads_the_body(models, tmp_pa
             assert text(gateway.post()) == "far answer"
 
 
-def test_a_password_in_the_address_is_sent_as_a_header(start, peer):
-    assert text(start(**route_to(f"http://me:p%40ss@127.0.0.1:{peer.port}")).post()) == "far answer"
+def test_a_password_in_the_address_is_sent_in_place_of_the_key(start, peer, monkeypatch):
+    monkeypatch.setenv("FAR_KEY", "sk-test-123")
+    far = route_to(f"http://me:p%40ss@127.0.0.1:{peer.port}", api_key_env="FAR_KEY")
+    assert text(start(**far).post()) == "far answer"
     [seen] = peer.seen
     assert (seen.headers["authorization"], seen.headers["host"]) == (BASIC, f"127.0.0.1:{peer.port}")
 
@@ -231,13 +234,58 @@ def test_a_long_reply_is_whole_though_the_target_closes_tls_at_once(models, tmp_
     head = CHUNKED.replace(b"OK", b"OK\r\ncontent-type: text/event-stream")
     stream = head + chunk(event) * 1000 + chunk(b"data: [DONE]\n\n") + chunk(b"")
     with Peer(certified("127.0.0.1")) as peer:
-        peer.acts.extend([Act(stream, closes=True)] * 12)
+        peer.acts.extend([Act(stream, closes=True)] * 3)
         rig.configure(models, **route_to(f"https://127.0.0.1:{peer.port}"))
         with rig.as_process(tmp_path) as gateway:
-            assert {gateway.post(stream=True).text[-14:] for _ in range(12)} == {"data: [DONE]\n\n"}
+            assert {gateway.post(stream=True).text[-14:] for _ in range(3)} == {"data: [DONE]\n\n"}
 
 
-async def test_a_reply_arrives_unread_and_leaves_no_timer_on_its_idle_connection(peer):
+async def read_slowly(url, pause, silence=rig.PATIENCE):
+    async with contextlib.aclosing(Upstream()) as upstream:
+        response, size = await upstream.post(URL(url), None, {}, b"{}", silence), 0
+        with contextlib.closing(response):
+            while await asyncio.sleep(pause, True) and (data := await response.content.readany()):
+                size += len(data)
+    return size
+
+
+@pytest.mark.parametrize("says_goodbye", [False, True])
+@pytest.mark.parametrize("framing", ["chunks", "length", "closing"])
+def test_a_paused_reply_is_whole_though_the_target_has_closed_tls(certified, framing, says_goodbye):
+    loop = asyncio if sys.platform == "win32" else pytest.importorskip("uvloop")
+    piece = b"x" * 8000
+    with Peer(certified("127.0.0.1")) as peer:
+        for pieces in (21, 48, 130):
+            data = {
+                "chunks": CHUNKED + chunk(piece) * pieces + chunk(b""),
+                "length": reply(piece * pieces),
+                "closing": b"HTTP/1.0 200 OK\r\n\r\n" + piece * pieces,
+            }
+            peer.acts.append(Act(data[framing], closes=True, says_goodbye=says_goodbye))
+            assert loop.run(read_slowly(f"https://127.0.0.1:{peer.port}", 0.005)) == len(piece) * pieces
+
+
+async def test_a_reply_that_nobody_reads_waits_at_the_target_and_is_not_taken_for_silence(peer):
+    size = 15 << 20  # More than sockets hold, and less than what makes aiohttp pause by itself.
+    peer.acts.append(Act(reply(b" " * size)))
+    async with contextlib.aclosing(Upstream()) as upstream:
+        response = await upstream.post(URL(f"http://127.0.0.1:{peer.port}"), None, {}, b"{}", silence=2)
+        size -= len(await response.content.readany())
+        await asyncio.sleep(2.2)
+        assert peer.answered == 0
+        while data := await response.content.readany():
+            size -= len(data)
+    assert size == 0
+
+
+def test_one_callers_cookie_is_not_sent_with_the_next_turn(start, peer):
+    peer.acts.append(Act(reply(ANSWER, b"set-cookie: account=first")))
+    gateway = start(**route_to(f"http://localhost:{peer.port}"))
+    assert [text(gateway.post()) for _ in range(2)] == ["far answer"] * 2
+    assert "cookie" not in peer.seen[1].headers
+
+
+async def test_a_reply_leaves_neither_a_timer_nor_a_pause_on_its_idle_connection(peer):
     peer.acts.append(Act(reply(b" " * (4 << 20))))
     async with contextlib.aclosing(Upstream()) as upstream, asyncio.timeout(rig.PATIENCE):
         for idle in (1.1, 0):

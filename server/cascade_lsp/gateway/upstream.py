@@ -1,118 +1,136 @@
-"""POSTs to the targets, over aiohttp's pool, TLS, proxies and parser.
-
-`ClientSession` is left out. It prepares every request afresh for cookies, redirects and tracing, none of
-which a relay may use, and that was a sixth of the time that the gateway added to a short turn.
-"""
+"""POSTs to the targets. A reply that nobody reads is paused, so it waits at the target and not in memory."""
 
 import asyncio
-import functools
+import io
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
-from aiohttp.connector import Connection
-from aiohttp.http import HttpProcessingError, StreamWriter
-from multidict import CIMultiDict
 from yarl import URL
 
 from cascade_lsp.models.certificates import tls_context
 
 MAX_REPLY_BYTES = 64 << 20
-_CONNECTING = aiohttp.ClientTimeout(sock_connect=10)
+CONNECT_SECONDS = 10
+_PIECE_BYTES = 64 << 10
+_BUFFER_BYTES = 8 << 20
+"""aiohttp pauses at twice this, which only a compressed reply can reach."""
+_ONE_WRITE_BYTES = 1 << 20
+_CHECK_SECONDS = 1.0
 
 
 class ConnectFailed(Exception):
     """No answer began. Its text holds none of the request's headers, and no proxy's password."""
 
 
-@dataclass
+class Body:
+    """The socket is read only while someone waits for data.
+
+    aiohttp's own flow control is not used: it pauses its parser, and then loses the end of a chunked reply
+    if the target closes a TLS connection meanwhile.
+    """
+
+    def __init__(self, response: aiohttp.ClientResponse, silence: float | None) -> None:
+        self._response, self._stream, self._silence = response, response.content, silence
+        # uvloop drops what it has not decrypted when the socket ends, so it must not read ahead while paused.
+        if limit_reading := getattr(self._transport(), "set_read_buffer_limits", None):
+            limit_reading(high=1, low=0)
+        self._pause()
+
+    async def readany(self) -> bytes:
+        """Empty at the end. Raises `aiohttp.ClientError` if the target breaks off or falls silent."""
+        try:
+            if (data := self._stream.read_nowait(_PIECE_BYTES)) or self._stream.is_eof():
+                return data
+            return await self._next()
+        finally:
+            self._pause()
+
+    def is_eof(self) -> bool:
+        """Whether all of it has arrived."""
+        return self._stream.is_eof()
+
+    def at_eof(self) -> bool:
+        """Whether all of it has been read."""
+        return self._stream.at_eof()
+
+    async def wait_eof(self) -> None:
+        """Discards the rest."""
+        while await self.readany():
+            pass
+
+    async def _next(self) -> bytes:
+        """Silence is timed here, so that a slow client's time is not held against the target.
+
+        It waits in steps: after a framing error aiohttp closes the connection, but wakes no reader.
+        """
+        if transport := self._transport():
+            transport.resume_reading()
+        step, waited = min(_CHECK_SECONDS, self._silence or _CHECK_SECONDS), 0.0
+        while not (self._silence and waited >= self._silence):
+            try:
+                async with asyncio.timeout(step):
+                    return await self._stream.read(_PIECE_BYTES)
+            except TimeoutError:
+                waited += step
+            except RuntimeError:  # How aiohttp refuses to wait on a closed connection.
+                raise aiohttp.ClientPayloadError from None
+        raise aiohttp.SocketTimeoutError
+
+    def _pause(self) -> None:
+        if transport := self._transport():
+            transport.pause_reading()
+
+    def _transport(self) -> asyncio.Transport | None:
+        """None once the connection is closing, or back in the pool."""
+        connection = self._response.connection
+        transport = connection.transport if connection else None
+        return None if transport is None or transport.is_closing() else transport
+
+
 class Response:
-    status: int
-    headers: Mapping[str, str]
-    content: aiohttp.StreamReader
-    """Reading it raises `aiohttp.ClientError` if the target breaks off or falls silent."""
-    _connection: Connection
+    def __init__(self, response: aiohttp.ClientResponse, silence: float | None) -> None:
+        self._response = response
+        self.status = response.status
+        self.headers: Mapping[str, str] = response.headers
+        self.content = Body(response, silence)
 
     def close(self) -> None:
-        """Keeps the connection only after a whole reply: a target that refuses may have left ours unread."""
-        if self.status == 200 and self.content.is_eof():
-            self._connection.release()
-        else:
-            _cut(self._connection)
-
-
-class _Handler(ResponseHandler):
-    """Passes a framing error on to the body's reader, which with aiohttp's own would wait for ever."""
-
-    def set_exception(self, exc: BaseException, *cause: BaseException) -> None:
-        super().set_exception(exc, *cause)
-        if isinstance(exc, HttpProcessingError) and self._payload and not self._payload.is_eof():
-            self._payload.set_exception(aiohttp.ClientPayloadError())
+        """After a whole reply, the connection is already back in the pool. Otherwise it is cut."""
+        connection = self._response.connection
+        if connection and connection.transport:
+            connection.transport.abort()  # Closing would wait until the target had read all that was sent.
+        self._response.close()
 
 
 class Upstream:
     def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._pool = aiohttp.TCPConnector(limit=0, keepalive_timeout=30)
-        handler: type[ResponseHandler] = _Handler
-        self._pool._factory = functools.partial(handler, loop=self._loop)
-        self._prepared = functools.cache(self._prepare)  # Addresses come from the settings, so they are few.
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
+            cookie_jar=aiohttp.DummyCookieJar(),  # One caller's cookies must not reach another's turn.
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+            read_bufsize=_BUFFER_BYTES,
+        )
 
     async def post(
         self, url: URL, proxy: str | None, headers: Mapping[str, str], body: bytes, silence: float | None
     ) -> Response:
         """Returns at the answer's head. No read may wait over `silence` seconds, the upload included."""
+        if url.raw_user or url.raw_password:  # A password in the address is sent in place of a key.
+            headers = {name: value for name, value in headers.items() if name.lower() != "authorization"}
+        uses_tls = url.scheme == "https" or (proxy or "").startswith("https:")
         try:
-            request, line = self._prepared(url, proxy)
-            connection = await self._pool.connect(request, [], _CONNECTING)
-            try:
-                # Its own headers win: `Host`, and any password in its address or in a plain proxy's.
-                head = request.headers.copy()
-                head.merge({**headers, "content-length": str(len(body))})
-                return await self._exchange(connection, line, head, body, silence)
-            except BaseException:
-                _cut(connection)
-                raise
-        except (aiohttp.ClientError, HttpProcessingError, TimeoutError, UnicodeError) as error:
+            async with asyncio.timeout(silence):
+                response = await self._session.post(
+                    url,
+                    data=body if len(body) < _ONE_WRITE_BYTES else io.BytesIO(body),
+                    headers=headers,
+                    proxy=proxy,
+                    ssl=tls_context() if uses_tls else True,
+                    allow_redirects=False,
+                )
+        except (aiohttp.ClientError, TimeoutError, UnicodeError) as error:
             raise ConnectFailed(getattr(error, "strerror", None) or type(error).__name__) from None
+        return Response(response, silence)
 
     async def aclose(self) -> None:
-        await self._pool.close()
-
-    def _prepare(self, url: URL, proxy: str | None) -> tuple[aiohttp.ClientRequest, str]:
-        through = URL(proxy) if proxy else None
-        uses_tls = url.scheme == "https" or (through is not None and through.scheme == "https")
-        tls = tls_context() if uses_tls else True
-        request = aiohttp.ClientRequest("POST", url, proxy=through, ssl=tls, loop=self._loop)
-        for name in ("accept-encoding", "user-agent", "content-length"):  # Each call brings its own.
-            request.headers.popall(name, None)
-        target = url.with_user(None) if proxy and url.scheme == "http" else url.raw_path_qs
-        return request, f"POST {target} HTTP/1.1"
-
-    async def _exchange(
-        self, connection: Connection, line: str, head: CIMultiDict[str], body: bytes, silence: float | None
-    ) -> Response:
-        protocol = connection.protocol
-        assert protocol is not None
-        # Reading pauses at twice this size, so never. Paused, uvloop can lose the end of a TLS reply, and
-        # aiohttp can leave its timer running on an idle connection.
-        protocol.set_response_params(
-            read_until_eof=True, read_timeout=silence, read_bufsize=MAX_REPLY_BYTES // 2
-        )
-        writer = StreamWriter(protocol, self._loop)
-        await writer.write_headers(line, head)
-        await writer.write(body, drain=False)  # A target may refuse a large body without reading it.
-        while True:
-            if len(protocol) == 0:  # No answer is waiting to be read. An interim one stops the timer.
-                protocol.start_timeout()
-            message, content = await protocol.read()
-            if message.code >= 200 or message.code == 101:  # The others are interim, such as 103.
-                return Response(message.code, message.headers, content, connection)
-
-
-def _cut(connection: Connection) -> None:
-    """Closing alone would wait until the target had read all that was sent."""
-    if transport := connection.transport:
-        transport.abort()
-    connection.close()
+        await self._session.close()
