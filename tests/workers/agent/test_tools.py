@@ -5,6 +5,7 @@ import pytest
 from cascade_lsp.errors import Refused
 from cascade_lsp.models.messages import Message, ToolCall
 from cascade_lsp.workers.agent import conversation, prompts, reading, search
+from cascade_lsp.workers.agent.overview import overview
 from cascade_lsp.workers.agent.tools import Toolbox
 
 
@@ -139,6 +140,18 @@ async def test_a_command_sees_the_draft_and_its_edits_join_it(draft_of):
 def test_a_large_project_is_listed_by_folder():
     paths = ["README.md", *(f"src/{folder}/{n}.py" for folder in "ab" for n in range(400))]
     assert reading.listing(tuple(paths)) == "README.md\nsrc/a/ (400 files)\nsrc/b/ (400 files)"
+
+
+def test_the_opening_lists_source_before_tests_and_only_counts_the_rest():
+    paths = ["README.md", ".ci/run", "tests/test_a.py", "src/shop/cart.py", "src/shop/tax.py"]
+    paths += [f"{folder}/{n}.py" for folder in ("docs", "src/shop/rules") for n in range(400)]
+    assert overview(tuple(sorted(paths))).split("\n") == [
+        "docs/ (400), src/ (402), tests/ (1), README.md",
+        "src/shop/: cart.py, tax.py",
+        "src/shop/rules/ (400)",
+        "tests/: test_a.py",
+    ]
+    assert len(overview(tuple(f"{n}/{n}.py" for n in range(5000)))) < 900 and overview(()) == ""
 
 
 def test_old_tool_output_goes_first_then_old_turns_and_the_task_stays():

@@ -10,7 +10,8 @@ from cascade_lsp.errors import Refused
 from cascade_lsp.models.messages import estimate_tokens
 from cascade_lsp.workers.agent import context, instructions, outline, prompts
 from cascade_lsp.workers.agent.draft import Draft
-from cascade_lsp.workers.agent.reading import by_folder, head_and_tail, listing
+from cascade_lsp.workers.agent.overview import overview
+from cascade_lsp.workers.agent.reading import head_and_tail
 from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workers.assignment import Assignment, Checks, Failures
 from cascade_lsp.workspace.changes import Change
@@ -39,11 +40,10 @@ def with_tools(work: Assignment, draft: Draft, checks: Checks, room: int) -> Ope
     places = [(path, None) for path in work.files if path not in outlines]
     files = context.fit(places, draft, checks.is_protected, tokens=room // 3, whole_tokens=room)
     mark_seen(files, draft)
-    visible = tuple(path for path in draft.paths() if not path.startswith(".")) or draft.paths()
     parts = (
         prompt,
         *_instructions(work, files, draft, room),
-        prompts.filled(prompts.FILES, shown(by_folder(listing(visible, min(80, room // 100))))),
+        prompts.filled(prompts.FILES, shown(overview(draft.paths()))),
         prompts.filled(prompts.DEFINED, shown(outline.of_names_in(work.task, draft))),
         head_and_tail(prompts.join(*(prompts.OUTLINE.format(t, p) for p, t in outlines.items())), room // 2),
         prompts.files(files, _open_tests(files, draft, checks)),

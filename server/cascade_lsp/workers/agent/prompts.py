@@ -48,7 +48,7 @@ HANDED_BACK = "{} is read-only. Change the code under test instead."
 
 CONVENTIONS = "The project's instructions ({1}):\n{0}"
 NESTED_CONVENTIONS = "The project's instructions for files under {2}/ ({1}):\n{0}"
-FILES = "The project's files:\n{}"
+FILES = "The project's files, with counts for folders:\n{}"
 DEFINED = "Names in the task, with their lines:\n{}"
 OUTLINE = "{1} is long. Its outline, with lines:\n{0}"
 FAILING = "These checks fail now:\n{}"

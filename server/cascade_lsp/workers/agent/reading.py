@@ -2,8 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from functools import lru_cache
-from itertools import groupby
 from typing import Any
 
 from cascade_lsp.errors import Refused
@@ -91,7 +89,6 @@ class Reader:
         return tuple(path for path in paths if f"{path}/".startswith(f"{real}/"))
 
 
-@lru_cache(maxsize=1)  # The next attempt opens with the same one.
 def listing(paths: tuple[str, ...], limit: int = MAX_LISTED) -> str:
     """Every path if they are few; otherwise folders with their sizes, as deep as fits."""
     best: dict[str, int] = {}
@@ -106,15 +103,6 @@ def listing(paths: tuple[str, ...], limit: int = MAX_LISTED) -> str:
         best = entries
     rows = [f"{entry} ({count} files)" if entry.endswith("/") else entry for entry, count in best.items()]
     return "\n".join(rows[:limit] + [f"[and {len(rows) - limit} more]"] * (len(rows) > limit))
-
-
-def by_folder(rows: str) -> str:
-    """A listing in fewer words: a line for each folder, with what is in it."""
-    parts = sorted(row.replace("/ (", " (").rpartition("/")[::2] for row in rows.split("\n"))
-    groups = (
-        (folder, ", ".join(name for _, name in part)) for folder, part in groupby(parts, lambda p: p[0])
-    )
-    return "\n".join(f"{folder}/: {names}" if folder else names for folder, names in groups)
 
 
 def head_and_tail(text: str, limit: int) -> str:
