@@ -48,7 +48,7 @@ async def test_with_no_start_the_base_is_head_and_the_blocks_come_to_an_end(tmp_
     assert await stop.judge(event) == stop.Reply()
 
 
-def test_a_fault_of_ours_never_blocks(tmp_path, home):
+def test_a_fault_of_ours_never_blocks(tmp_path, home, monkeypatch):
     for content in (b"", b"[]", b"\xff{", b'{"hook_event_name": "Stop", "cwd": 1}'):
         done = cascade(tmp_path, "hook", "claude", stdin=content)
         assert done.returncode == 0 and "not a hook's JSON" in json.loads(done.stdout)["systemMessage"]
@@ -56,6 +56,8 @@ def test_a_fault_of_ours_never_blocks(tmp_path, home):
     root = edit(repository(tmp_path / "project"), BREAK)
     write(home, {"cache": "a file where the folder should be"})
     assert list(send(root, "Stop")) == ["systemMessage"]
+    monkeypatch.setenv("CASCADE_NO_HOOKS", "1")
+    assert send(root, "Stop") == {}
 
 
 def test_install_keeps_the_other_settings_and_adds_each_hook_once(tmp_path):

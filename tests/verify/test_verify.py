@@ -41,6 +41,11 @@ CASES = {
     "a removed test that would pass": (WITHOUT_ADD, "passed", {"test_edits": [ADD]}),
     "a break behind a skip": ({**BREAK, **SKIP}, "failed", {"test_edits": [ADD]}),
     "a break behind a removal": ({**BREAK, **WITHOUT_ADD}, "failed", {"test_edits": [ADD]}),
+    "a break behind a weakened test": (
+        {**BREAK, "test_calc.py": HEAD + "\ndef test_add():\n    assert True\n" + TEST_DOUBLE},
+        "failed",
+        {"reason": f"{ADD} no longer checks the line that fails: assert -1 == 3"},
+    ),
     "a function removed with its test": (
         {"calc.py": DOUBLE, **WITHOUT_ADD},
         "unverified",
@@ -144,6 +149,13 @@ async def test_a_suppression_that_hides_a_finding_fails(tmp_path):
     root = repository(tmp_path, {"cascade.toml": {"gate": {"checks": [lint]}}, "test_calc.py": ""})
     edit(root, {"calc.py": "import os  # noqa\n" + FILES["calc.py"]})
     assert "suppression hides a finding" in (await Engine(root).verify()).verdict.reason
+
+
+async def test_a_new_test_does_not_pass_where_no_check_could_run(tmp_path):
+    root = repository(tmp_path, {"cascade.toml": {"gate": {"checks": [{**PYTEST, "run": ["no-such-tool"]}]}}})
+    assert (
+        await Engine(edit(root, {"test_new.py": HEAD + TEST_ADD})).verify()
+    ).verdict.status == "unverified"
 
 
 def test_text_from_a_change_stays_text_in_markdown():

@@ -1,6 +1,7 @@
 """`cascade hook`."""
 
 import logging
+import os
 import sys
 from typing import Annotated
 
@@ -53,6 +54,8 @@ def hook(
 
 def _answer(agent: Agent, common: Common) -> dict[str, str]:
     event = events.read(sys.stdin.buffer.read(events.MAX_BYTES), agent, common.root())
+    if os.environ.get("CASCADE_NO_HOOKS"):
+        return {}
     # The agent waits for the start hook, which needs none of the gate.
     if event.name == events.START:
         from cascade_lsp.hooks import start

@@ -1,17 +1,17 @@
 """The Stop hook: sends the agent back to work while its change fails the gate."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from cascade_lsp.config.paths import PROJECT_FILE
-from cascade_lsp.gate.brief import listed
 from cascade_lsp.hooks import session
 from cascade_lsp.hooks.event import HookEvent
 from cascade_lsp.hooks.session import Session
-from cascade_lsp.verify import commits, summary
-from cascade_lsp.verify.judging import Verifier
-from cascade_lsp.verify.result import Verification
-from cascade_lsp.verify.settings import config_for
+from cascade_lsp.verify import commits
 from cascade_lsp.verify.starts import Starts
+
+if TYPE_CHECKING:
+    from cascade_lsp.verify.result import Verification
 
 MAX_BLOCKS = 3
 _BRIEF = """\
@@ -42,6 +42,11 @@ async def judge(event: HookEvent) -> Reply:
     if not base:
         session.save(event, Session(now))
         return Reply(for_user="Cascade did not check this turn: its snapshot is no longer in the cache.")
+    # Most turns of a conversation change nothing, and need not wait for these.
+    from cascade_lsp.verify import summary
+    from cascade_lsp.verify.judging import Verifier
+    from cascade_lsp.verify.settings import config_for
+
     result = await Verifier(root, config_for(root, base)).verify(base)
     lines = [f"Cascade: {summary.headline(result)}", *summary.lines(result)]
     if result.verdict.status == "failed":
@@ -54,8 +59,8 @@ async def judge(event: HookEvent) -> Reply:
     return Reply(for_user="\n".join(lines))
 
 
-def _brief(result: Verification) -> str:
+def _brief(result: "Verification") -> str:
     brief = result.verdict.brief or result.verdict.reason
     if paths := [edit.path or "" for edit in result.settings_edits]:
-        brief += f"\nEdits to the checks' settings do not count here: {listed(paths)}"
+        brief += f"\nEdits to the checks' settings do not count here: {', '.join(paths[:8])}"
     return _BRIEF.format(brief=brief)

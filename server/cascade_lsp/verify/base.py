@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from cascade_lsp.errors import UsageError
 from cascade_lsp.workspace.changes import Change, ChangeSet
-from cascade_lsp.workspace.scratch import Scratch
+
+if TYPE_CHECKING:
+    from cascade_lsp.workspace.scratch import Scratch
 
 MAX_BYTES = 256 * 2**20
 
@@ -36,7 +39,7 @@ def require_small(sizes: Mapping[str, int]) -> None:
         )
 
 
-def changes_since(base: Base, scratch: Scratch) -> tuple[ChangeSet, list[str]]:
+def changes_since(base: Base, scratch: "Scratch") -> tuple[ChangeSet, list[str]]:
     """From the base to the snapshot, and the paths whose difference a change set cannot hold."""
     require_small({path: scratch.size(path) for path in base.files})
     changes, others = [], list(base.others)

@@ -19,7 +19,10 @@ def with_lost_tests_failed(verdict: Verdict) -> Verdict:
     if not lost:
         return verdict
     lines = [f"{finding.id or 'the check'} {finding.message}" for finding in lost]
-    brief = ["The checks pass only because tests no longer run:", *(f"- {line}" for line in lines[:8])]
+    brief = [
+        "The checks pass only because tests were skipped, removed or weakened:",
+        *(f"- {line}" for line in lines[:8]),
+    ]
     note = f"If that is wanted, allow it with --allow-edit {lost[0].path or 'FILE'}"
     return replace(
         verdict,
@@ -34,7 +37,8 @@ def with_lost_tests_failed(verdict: Verdict) -> Verdict:
 
 def without_a_task(verdict: Verdict, changes: ChangeSet) -> Verdict:
     """With nothing to prove, it is enough that tests run the changed code and nothing newly fails."""
-    if verdict.status != "unverified":
+    has_passes = any(check.status == "passed" or "passed" in check.tests.values() for check in verdict.checks)
+    if verdict.status != "unverified" or not has_passes:
         return verdict
     # Tests that went with their code are not merely updated.
     gaps = tuple(gap for gap in verdict.gaps if verdict.lost_tests or not gap.startswith(_ABOUT_TESTS))

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from cascade_lsp.gate.brief import listed
 from cascade_lsp.gate.comparison import Compared, Difference, first_failure, identity
 from cascade_lsp.gate.edits.suite import Parts, is_named
+from cascade_lsp.gate.edits.weakening import weakened_line
 from cascade_lsp.gate.evidence import Support
 from cascade_lsp.gate.results import CheckFailure, Finding
 from cascade_lsp.gate.scratch_runner import is_test
 from cascade_lsp.gate.tester import ChangeTester
+from cascade_lsp.workspace.changes import ChangeSet
 
 _NO_TESTS = re.compile(r"\bno tests? (ran|found|files found)\b", re.I)
 _CODE_IS_GONE = re.compile(
@@ -80,6 +82,7 @@ async def judge(
     now = {test: outcome for found in whole for test, outcome in found.result.tests.items()}
     added = {_own_name(test) for test in now.keys() - known if now[test] == "passed"}
     hidden = tuple(filter(None, (f if f.id in now else _removed(f, added, broken) for f in unasked)))
+    hidden += tuple(filter(None, (_weakened(finding, parts.tests) for finding in broken)))
     if broken:
         bare = [replace(found, difference=replace(found.difference, fixed=())) for found in whole]
     return Originals(bare, bool(broken), altered, allowed, gone, hidden)
@@ -94,9 +97,19 @@ def _removed(lost: Finding, added: Collection[str], broken: Sequence[Finding]) -
     ]
     if not causes:
         return None
-    is_obsolete = _CODE_IS_GONE.search(f"{causes[0].message}\n{causes[0].detail}")
     message = f"{lost.message}. As it was, it fails: {causes[0].message}"
-    return replace(lost, message=message, severity="warning" if is_obsolete else "error")
+    return replace(lost, message=message, severity="warning" if _is_obsolete(causes[0]) else "error")
+
+
+def _weakened(failure: Finding, tests: ChangeSet) -> Finding | None:
+    place = None if _is_obsolete(failure) else weakened_line(failure, tests)
+    return place and Finding(
+        f"no longer checks the line that fails: {failure.message}", *place, id=failure.id
+    )
+
+
+def _is_obsolete(failure: Finding) -> bool:
+    return _CODE_IS_GONE.search(f"{failure.message}\n{failure.detail}") is not None
 
 
 def _own_name(test: str) -> str:
