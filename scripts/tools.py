@@ -25,6 +25,8 @@ class Tool:
     source: Literal["conda-forge", "pypi", "npm"]
     packages: tuple[str, ...]
     for_tests: bool = True
+    refuses_root: bool = False
+    """Root must start it as another user, who cannot read root's cache."""
 
 
 TOOLS = {
@@ -40,7 +42,7 @@ TOOLS = {
     "helix": Tool("conda-forge", ("helix",), for_tests=False),
     "dbt": Tool("pypi", ("dbt-duckdb", "dbt-core<1.12")),
     "dbt-postgres": Tool("pypi", ("dbt-postgres", "dbt-core<1.12", "sqlfluff")),
-    "postgres": Tool("conda-forge", ("postgresql 17.*",)),
+    "postgres": Tool("conda-forge", ("postgresql 17.*",), refuses_root=True),
     "poetry": Tool("pypi", ("poetry>=2",)),
     "pytest7": Tool("pypi", ("pytest==7.0.*",)),
     "pytest8": Tool("pypi", ("pytest==8.3.*",)),
@@ -58,6 +60,8 @@ TOOLS = {
 def folder(name: str) -> Path:
     """The tool's folder, installed first if it is missing or was made from other packages."""
     tool, target = TOOLS[name], CACHE / name
+    if tool.refuses_root and sys.platform == "linux" and os.geteuid() == 0:
+        target = Path("/var/cache/cascade-dev", name)
     stamp = target / f".installed-{hashlib.sha256(repr(tool.packages).encode()).hexdigest()[:12]}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(CACHE / f"{name}.lock"):
