@@ -68,7 +68,13 @@ CASES = {
     ),
     "a break with no config left": ({**BREAK, "cascade.toml": None}, "failed", {}),
     "a config that does not load": ({"cascade.toml": "[gate\n"}, "unverified", {}),
-    "a setting alone": ({"pytest.ini": "[pytest]\n"}, "passed", {"settings_edits": ["pytest.ini"]}),
+    "a looser setting alone": (
+        {"pytest.ini": "[pytest]\naddopts = -k add\n"},
+        "passed",
+        {"settings_edits": ["pytest.ini"]},
+    ),
+    "a setting that breaks the checks": ({**REFACTOR, "conftest.py": "raise ValueError\n"}, "unverified", {}),
+    "settings that do not parse": ({"pyproject.toml": "[tool\n"}, "failed", {}),
     "a new test that needs a new setting": (
         {"conftest.py": FIXTURES, **NEEDS_FIXTURE},
         "passed",
@@ -85,7 +91,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 async def test_a_change_gets_its_verdict_and_nothing_is_written(tmp_path, case):
     files, verdict, keys = CASES[case]
-    root = edit(repository(tmp_path), files)
+    root = edit(repository(tmp_path, {"pyproject.toml": "[project]\n"}), files)
     before = tree(root)
     result = (await Engine(root, lazy=True).verify()).to_json()
     assert {key: result[key] for key in ("verdict", *keys)} == {"verdict": verdict, **keys}, result

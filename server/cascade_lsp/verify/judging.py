@@ -62,26 +62,34 @@ class Verifier:
         async with AsyncExitStack() as stack:
             gate = await stack.enter_async_context(aclosing(self._gate(scratch)))
             changes, edits = _with_old_settings(result.changes, gate)
-            if not changes:
-                verdict = Verdict("unverified" if task else "passed", "only the checks' own settings change")
+            # An edit to cascade.toml never applies, so it needs no run.
+            in_use = [f"/{edit.path}" for edit in edits if edit.path != PROJECT_FILE]
+            verdict = Verdict("unverified" if task else "passed", "only the checks' own settings change")
+            if not changes and not in_use:
                 return replace(result, verdict=verdict, settings_edits=edits)
             if not self.has_consent:
                 await consent.require_confinement(self.config, scratch, self.ask)
                 if await consent.settle_network(self.config.gate.checks, scratch, gate, self.ask):
                     gate = await stack.enter_async_context(aclosing(self._gate(scratch)))
-            verdict = await gate.judge(changes, existing="ignore", task=text)
-            if edits and rules.fails_only_its_own_tests(verdict, changes):
-                # New tests may need a new marker or fixture. Every other test must still run, and pass.
-                needed = [f"/{edit.path}" for edit in edits]
-                gate = await stack.enter_async_context(aclosing(self._gate(scratch, needed)))
-                changes = result.changes
+            if changes:
                 verdict = await gate.judge(changes, existing="ignore", task=text)
-            elif edits:
+            if changes and edits:
                 verdict = replace(verdict, notes=(*verdict.notes, _held_back(edits, verdict)))
+            # New tests may need a new marker or fixture. Every other test must then still run, and pass.
+            needs_them = rules.fails_only_its_own_tests(verdict, changes)
+            if in_use and (needs_them or verdict.status != "failed"):
+                lifted = await stack.enter_async_context(
+                    aclosing(self._gate(scratch, [*in_use, PROJECT_FILE]))
+                )
+                whole = await lifted.judge(result.changes, existing="ignore", task=text)
+                if needs_them:
+                    gate, changes, verdict = lifted, result.changes, whole
+                else:
+                    verdict = rules.with_new_settings(verdict, whole)
             verdict, challenge = rules.with_lost_tests_failed(verdict), None
             if not task:
                 verdict = rules.without_a_task(verdict, changes)
-            elif verdict.status != "failed":
+            elif changes and verdict.status != "failed":
                 # It brings in the HTTP client, which a hook never needs.
                 from cascade_lsp.verify.challenge import challenged
 

@@ -1,5 +1,6 @@
 """Where a change that may be a person's is judged differently from a model's attempt."""
 
+import re
 from dataclasses import replace
 
 from cascade_lsp.gate import roles
@@ -10,6 +11,7 @@ from cascade_lsp.gate.results import Finding, GateResult, Verdict
 from cascade_lsp.workspace.changes import ChangeSet
 
 _ABOUT_TESTS = ("it changes existing tests", "the change only adds tests")
+_NOT_RUN = re.compile(r"(passed|failed) before the change, and |ran \d+ tests?, but ")
 _BESIDE_THE_PRODUCT = (".", "doc/", "docs/", "example/", "examples/")
 
 
@@ -56,6 +58,17 @@ def fails_only_its_own_tests(verdict: Verdict, changes: ChangeSet) -> bool:
     own = {path for path in changes.paths if roles.is_test_module(path)}
     are_tests = all(finding.id and not finding.rule for finding in verdict.failures)
     return bool(verdict.failing_check and files) and are_tests and files <= own
+
+
+def with_new_settings(verdict: Verdict, whole: Verdict) -> Verdict:
+    """`verdict` is with the base's settings. It cannot pass if the tree, as it really is, fails."""
+    if whole.status != "failed" or all(_NOT_RUN.match(finding.message) for finding in whole.failures):
+        return verdict
+    if not whole.failing_check:  # A file no longer parses.
+        return whole
+    return concluded(
+        replace(verdict, gaps=(*verdict.gaps, f"with its own settings, it fails ({whole.reason})"))
+    )
 
 
 def old_failures(before: GateResult, verdict: Verdict) -> tuple[Finding, ...]:
