@@ -64,10 +64,13 @@ class Engine:
     async def run(self, task: Task, *, emit: Emit = ignore, ask: Ask | None = None) -> Run:
         """Takes a task to its outcome, and applies nothing. Cancelled, it returns a cancelled run."""
         # These bring in the HTTP client, which only a run needs.
+        from cascade_lsp.run.agents import offer_to_turn_on
         from cascade_lsp.run.assignments import checked
         from cascade_lsp.run.cascade import Cascade
         from cascade_lsp.run.setup import Request, for_answering, with_models
 
+        if await offer_to_turn_on(self.config, None if task.unattended else ask):
+            self.reload()
         if self._cascade:
             problem = "a run is already going in this workspace"
             raise UsageError(problem, code="busy", hint="wait for it, or cancel it")

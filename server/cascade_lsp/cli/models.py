@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from cascade_lsp.cli import terminal
 from cascade_lsp.cli.options import COMMON, Common, Json, until_done
-from cascade_lsp.config import paths
+from cascade_lsp.config import agents, layers, paths
 from cascade_lsp.models.catalog import Offer
 
 NONE_REACHED = (
     "No model can be reached. Start Ollama, LM Studio or llama-server, export a provider's key, "
-    "or add a [providers] table to {}."
+    "install Claude Code or Codex, or add a [providers] table to {}."
 )
 _ROLES = {"primary": "the cheap or local one that tries first", "escalation": "the one that takes over"}
 
@@ -28,12 +28,22 @@ def models(*, json: Json = False, common: Common = COMMON) -> None:
 
 def pick(lane: str, offers: Sequence[Offer]) -> str | None:
     labels = {f"{offer.id}  ({_price(offer)})": offer.id for offer in offers}
-    return labels.get(terminal.choose(f"Choose the {lane} model, {_ROLES[lane]}:", list(labels)) or "")
+    model = labels.get(terminal.choose(f"Choose the {lane} model, {_ROLES[lane]}:", list(labels)) or "")
+    turn_on_agent(model)
+    return model
+
+
+def turn_on_agent(model: str | None) -> None:
+    """For a model that the user has just chosen in person."""
+    name = (model or "").strip().partition("/")[0].lower()
+    if name in agents.installed_but_off(layers.load(None).providers):
+        agents.turn_on(name)
+        terminal.tell(f"Turned on {name} in {paths.user_config()}.")
 
 
 def _price(offer: Offer) -> str:
     if offer.price is None:
-        return "price unknown"
+        return "coding agent, on your account" if offer.agent else "price unknown"
     return (
         f"${offer.price.input:g} / ${offer.price.output:g}"
         if offer.price.input or offer.price.output

@@ -50,6 +50,8 @@ def init(
             "init needs a terminal to ask its questions", hint="add --yes to accept the checks that it finds"
         )
     pair = {"primary": primary, "escalation": escalation}
+    for model in pair.values():
+        models.turn_on_agent(model)
     config = layers.load(None, {"route": pair})
     pair = {lane: model and config.model(model).id for lane, model in pair.items()}
 

@@ -109,6 +109,8 @@ class Attempt:
     challenge: Challenge | None = None
     unreached_lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     test_edits: tuple[str, ...] = ()
+    list_price_usd: float = 0.0
+    """The part of its cost that an agent's subscription paid for."""
     wall: str = ""
     """Set if what failed it would stop any model: what that is, and how the user gets past it."""
 
@@ -150,6 +152,7 @@ class Attempt:
             "input_tokens": self.usage.input_tokens,
             "output_tokens": self.usage.output_tokens,
             "tokens_estimated": self.usage.estimated,
+            "list_price_usd": self.list_price_usd,
             "cost_usd": self.cost_usd,
             "seconds": round(self.seconds, 3),
             "changed": list(self.changes.paths),
@@ -233,6 +236,10 @@ class Run:
         return total(attempt.cost_usd for attempt in self.attempts)
 
     @property
+    def list_price_usd(self) -> float:
+        return sum(attempt.list_price_usd for attempt in self.attempts)
+
+    @property
     def primary_added_seconds(self) -> float:
         """Time spent on primary attempts whose work was not the one delivered."""
         lost = [a for a in self.attempts if a.lane == "primary"] if self.lane == "escalation" else []
@@ -254,6 +261,7 @@ class Run:
             "skipped_primary": self.skipped_primary,
             "changed": list((self.written if self.applied else self.changes).paths),
             "cost_usd": self.cost_usd,
+            "list_price_usd": self.list_price_usd,
             "frontier_only_usd": self.frontier_only_usd,
             "seconds": round(self.seconds, 3),
             "primary_added_seconds": round(self.primary_added_seconds, 3),

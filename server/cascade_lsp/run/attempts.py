@@ -14,6 +14,8 @@ from cascade_lsp.run.setup import Setup
 from cascade_lsp.run.watchdog import Watchdog
 from cascade_lsp.workers.agent.loop import Agent
 from cascade_lsp.workers.assignment import Assignment
+from cascade_lsp.workers.outside.session import OutsideAgent
+from cascade_lsp.workers.outside.worker import AgentWorker
 from cascade_lsp.workers.worker import Worker, ends_with_question
 from cascade_lsp.workspace.changes import ChangeSet
 
@@ -29,7 +31,15 @@ class LiveAttempt:
         self._challenges, self._permit = setup.challenges, permit
         judge = setup.judge if lane == "primary" else None
         self._watchdog = Watchdog(judge, assignment.task, setup.budget) if judge else None
-        self._worker: Worker = Agent(
+        self._worker = self._worker_for(setup, assignment)
+        self._assignment, self._rejected, self._clock = assignment, setup.rejected, setup.clock
+        self._first_cost, self._started = len(setup.budget.costs), setup.clock.seconds
+
+    def _worker_for(self, setup: Setup, assignment: Assignment) -> Worker:
+        if isinstance(self._model, OutsideAgent):
+            parts = (self._model, assignment, setup.scratch, setup.gate)
+            return AgentWorker(*parts, setup.config.gate.checks, setup.config.limits, setup.emit)
+        return Agent(
             self._model,
             assignment,
             setup.scratch,
@@ -39,8 +49,6 @@ class LiveAttempt:
             charge=lambda usage: setup.budget.charge(self._model.ref, usage),
             emit=setup.emit,
         )
-        self._assignment, self._rejected, self._clock = assignment, setup.rejected, setup.clock
-        self._first_cost, self._started = len(setup.budget.costs), setup.clock.seconds
 
     async def run(self) -> Attempt:
         stopped = error = None
@@ -55,9 +63,16 @@ class LiveAttempt:
 
         work = self._worker.work
         is_unchanged = work.changes == self._start or self._assignment.answer_only
-        if is_unchanged and not (error or stopped) and (talk := self._talk(work.message)):
+        if (
+            is_unchanged
+            and not (error or stopped or work.missing_part)
+            and (talk := self._talk(work.message))
+        ):
             return talk
-        if work.changes == self._rejected:
+        if work.missing_part:
+            reason = f"made an edit that cannot be kept: {work.missing_part}"
+            verdict = Verdict("failed", reason, brief=f"It {reason}.")
+        elif work.changes == self._rejected:
             verdict = Verdict("failed", "made the same change that you rejected")
         elif is_unchanged:
             refusal = work.refusal.partition("\n")[0][:200]
@@ -107,6 +122,7 @@ class LiveAttempt:
             usage=work.usage,
             cost_usd=total(self._budget.costs[self._first_cost :]),
             seconds=self._clock.seconds - self._started,
+            list_price_usd=self._budget.list_price_usd(self._first_cost),
             checks=verdict.checks,
             failing_check=verdict.failing_check,
             failures=verdict.failures,

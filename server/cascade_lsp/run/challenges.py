@@ -18,7 +18,10 @@ from cascade_lsp.routing.challenges import is_settled
 from cascade_lsp.run.budget import Budget
 from cascade_lsp.run.task_gate import TaskGate
 from cascade_lsp.workers.challenger import prompts
-from cascade_lsp.workers.challenger.loop import Answer, Challenger
+from cascade_lsp.workers.challenger.loop import Challenger
+from cascade_lsp.workers.challenger.outside import AgentChallenger
+from cascade_lsp.workers.challenger.submissions import Answer
+from cascade_lsp.workers.outside.session import OutsideAgent
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
 
@@ -31,7 +34,7 @@ class Challenges:
         self,
         config: Config,
         task: Task,
-        model: Model | None,
+        model: Model | OutsideAgent | None,
         scratch: Scratch,
         gate: TaskGate,
         budget: Budget,
@@ -90,7 +93,12 @@ class Challenges:
         return whole, []
 
     async def _challenge(
-        self, model: Model, changes: ChangeSet, verdict: Verdict, so_far: Verdict, place: TestPlace
+        self,
+        model: Model | OutsideAgent,
+        changes: ChangeSet,
+        verdict: Verdict,
+        so_far: Verdict,
+        place: TestPlace,
     ) -> tuple[Challenge, Trial | None]:
         last: Trial | None = None
         usages: list[Usage] = []
@@ -130,7 +138,12 @@ class Challenges:
         where = (place.path, place.command, place.pattern, place.installed, rows.in_words(verdict))
         subject = prompts.Subject(self._task.text, changes, shown, so_far.unreached_lines, *where)
         try:
-            challenger = Challenger(model, subject, self._scratch, submit, charge=charge, emit=self._emit)
+            parts = (subject, self._scratch, submit)
+            challenger = (
+                AgentChallenger(model, *parts, count=usages.append, emit=self._emit)
+                if isinstance(model, OutsideAgent)
+                else Challenger(model, *parts, charge=charge, emit=self._emit)
+            )
             await challenger.run(self._config.limits)
         except ModelError as error:
             return ended(last, str(error)), last

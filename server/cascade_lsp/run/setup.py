@@ -16,7 +16,7 @@ from cascade_lsp.gate.gate import Gate
 from cascade_lsp.models.model import Model
 from cascade_lsp.record.runs import Task
 from cascade_lsp.routing.policy import Plan
-from cascade_lsp.run import consent
+from cascade_lsp.run import agents, consent
 from cascade_lsp.run.assignments import assignment, waiting_change
 from cascade_lsp.run.budget import Budget
 from cascade_lsp.run.challenges import Challenges
@@ -26,6 +26,7 @@ from cascade_lsp.run.old_failures import OldFailures
 from cascade_lsp.run.questions import Ask
 from cascade_lsp.run.task_gate import TaskGate
 from cascade_lsp.workers.assignment import Assignment
+from cascade_lsp.workers.outside.session import OutsideAgent
 from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.scratch import Scratch, lease
 
@@ -51,7 +52,7 @@ class Setup:
 
     config: Config
     assignment: Assignment
-    models: Mapping[str, Model]
+    models: Mapping[str, Model | OutsideAgent]
     judge: Model | None
     scratch: Scratch
     gate: TaskGate
@@ -72,10 +73,9 @@ async def set_up(request: Request, plan: Plan, clock: Clock, emit: Emit) -> Asyn
     budget = Budget(min(caps, default=None), emit)
     async with AsyncExitStack() as stack:
         ids = filter(None, dict.fromkeys([*plan.primaries, plan.escalation, plan.challenger, judge]))
-        models = {
-            i: await stack.enter_async_context(Model(config.model(i), emit, cap=budget.cap)) for i in ids
-        }
-        preparing = [_start(stack, model.prepare()) for model in models.values()]
+        models = {i: await agents.opened(stack, config.model(i), budget, emit) for i in ids}
+        watcher = agents.as_judge(models.get(judge or ""))
+        preparing = [_start(stack, model.prepare()) for model in models.values() if isinstance(model, Model)]
 
         secrets = config.secret_variables
         copy = lease(request.root, config.workspace, secrets=secrets, buffers=request.buffers, emit=emit)
@@ -98,7 +98,6 @@ async def set_up(request: Request, plan: Plan, clock: Clock, emit: Emit) -> Asyn
 
         challenges = Challenges(config, task, models.get(plan.challenger or ""), scratch, gate, budget, emit)
         rejected = request.past.rejected.changes if request.past.rejected else None
-        watcher = models.get(judge or "")
         yield Setup(config, work, models, watcher, scratch, gate, challenges, budget, clock, emit, rejected)
 
 

@@ -16,7 +16,7 @@ _EVIDENCE = {
 
 def headline(run: Run) -> str:
     models = " → ".join(model for model, _ in groupby(attempt.model for attempt in run.attempts))
-    return " · ".join(filter(None, [outcome(run), models, cost(run.cost_usd), f"{run.seconds:.1f} s"]))
+    return " · ".join(filter(None, [outcome(run), models, _marked(run), f"{run.seconds:.1f} s"]))
 
 
 def outcome(run: Run) -> str:
@@ -59,9 +59,13 @@ def ranges(numbers: Sequence[int]) -> str:
 
 def _step(attempt: Attempt) -> str:
     verdict = "stopped" if attempt.interrupted else attempt.verdict
-    spent = f"{attempt.seconds:.1f} s, {cost(attempt.cost_usd)}"
+    spent = f"{attempt.seconds:.1f} s, {_marked(attempt)}"
     why = "" if verdict in ("question", "answered") else f" ({attempt.reason})"
     return f"{attempt.lane} {attempt.model}: {verdict}{why}, {spent}"
+
+
+def _marked(work: Run | Attempt) -> str:
+    return cost(work.cost_usd) + " at list price" * bool(work.cost_usd and work.list_price_usd)
 
 
 def cost(usd: float | None) -> str:
@@ -72,6 +76,8 @@ def balance(run: Run) -> str:
     """The cost beside the frontier-only estimate, and the time that the primary added."""
     spent, alone = run.cost_usd, run.frontier_only_usd
     text = f"Cost {money(spent)}"
+    if listed_usd := run.list_price_usd:
+        text += f" ({money(listed_usd)} is a list price, which your subscription covers)"
     tried = any(attempt.lane == "primary" for attempt in run.attempts)
     escalated = any(attempt.lane == "escalation" and attempt.is_finished for attempt in run.attempts)
     if tried and run.escalation and (run.changes or escalated):

@@ -18,6 +18,8 @@ class Work:
     """The last thing that it was not allowed to do."""
     refused_edits: tuple[str, ...] = ()
     """For the user: each edit that the gate's rules stopped."""
+    missing_part: str = ""
+    """An edit that it made and that `changes` cannot hold. The rest is then not the change that it meant."""
 
 
 def ends_with_question(words: str) -> bool:

@@ -2,16 +2,18 @@
 
 import os
 import tempfile
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 from typing import Any, ClassVar
 from zlib import crc32
 
 from cascade_lsp.workspace import dependencies, disk
+from cascade_lsp.workspace.confinement import places
 from cascade_lsp.workspace.listing import Listing
+from cascade_lsp.workspace.process import Talk
 from cascade_lsp.workspace.repoint import Repointer
 from cascade_lsp.workspace.site import Site
 from cascade_lsp.workspace.threads import off_loop
@@ -19,6 +21,17 @@ from cascade_lsp.workspace.threads import off_loop
 # A check is to use the environment as it is: syncing would reinstall the project on every run.
 _NO_SYNC = {"UV_NO_SYNC": "1"}
 _NO_INSTALL = {"npm_config_verify_deps_before_run": "false", "pnpm_config_verify_deps_before_run": "false"}
+
+
+@dataclass(frozen=True)
+class Visit:
+    """How an outside agent's command differs from a check's."""
+
+    talk: Talk | None = None
+    hidden: Sequence[Path] | None = None
+    """In place of what is hidden from checks."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Set last, so that the confinement is still planned around the user's real home."""
 
 
 @dataclass(kw_only=True)
@@ -29,6 +42,9 @@ class Isolated(Site):
     """The top of the workspace's repository, or else the workspace."""
     data: Sequence[str] = ()
     """Ignored files and folders of the user's that a confined command may read."""
+    has_history: bool = True
+    """Whether commands see the repository that the workspace is a part of."""
+    visit: Visit = field(default_factory=Visit)
     shares_files: ClassVar[bool] = True
     """Whether a clone may be made of hard links, through which a write would reach the user's file."""
 
@@ -45,6 +61,9 @@ class Isolated(Site):
     def link_target(self, path: str, target: str) -> str:
         """What the copy of one of the workspace's links should hold."""
         return target
+
+    def _hidden(self, env: Mapping[str, str], network: bool) -> Sequence[Path]:
+        return places.hidden(env, self.workspace, network) if self.visit.hidden is None else self.visit.hidden
 
     @asynccontextmanager
     async def _command_folder(self) -> AsyncIterator[Path]:

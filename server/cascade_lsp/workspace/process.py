@@ -1,4 +1,4 @@
-"""Runs one command: in its own group, with no input, bounded in time and output, leaving no child."""
+"""Runs one command: in its own group, bounded in time and output, leaving no child."""
 
 import asyncio
 import os
@@ -6,7 +6,8 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,8 +41,17 @@ class Completed:
     """If it failed: the services that it tried and was not allowed to reach, in words for the user."""
 
 
+@dataclass(frozen=True)
+class Talk:
+    """For a command that is given input, and whose standard output is read as it comes."""
+
+    input: Path
+    heard: Callable[[bytes], None]
+
+
 class _Listener(asyncio.SubprocessProtocol):
-    def __init__(self) -> None:
+    def __init__(self, talk: Talk | None) -> None:
+        self.talk = talk
         self.output, self.stdout = Excerpt(EXCERPT_BYTES, EXCERPT_BYTES), Excerpt(MAX_STDOUT_BYTES)
         loop = asyncio.get_running_loop()
         self.exited, self.drained = loop.create_future(), loop.create_future()
@@ -49,7 +59,7 @@ class _Listener(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self.output.add(data)
         if fd == 1:
-            self.stdout.add(data)
+            (self.talk.heard if self.talk else self.stdout.add)(data)
 
     def process_exited(self) -> None:
         self.exited.set_result(None)
@@ -59,19 +69,25 @@ class _Listener(asyncio.SubprocessProtocol):
 
 
 async def run(
-    command: str | Sequence[str], *, cwd: Path, env: Mapping[str, str], timeout: float
+    command: str | Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    talk: Talk | None = None,
 ) -> Completed:
     """A string goes to the shell. `env` is the whole environment."""
     import psutil
 
     from cascade_lsp.workspace.reaper import reap
 
-    started, listener = time.monotonic(), _Listener()
+    started, listener = time.monotonic(), _Listener(talk)
     mark = f"CASCADE_COMMAND_{os.urandom(8).hex().upper()}"
     older, guard, transport = psutil.pids(), Guard(mark), None
     try:
         try:
-            transport = await _start(command, listener, cwd, {**env, mark: "1"})
+            with talk.input.open("rb") if talk else nullcontext(subprocess.DEVNULL) as stdin:
+                transport = await _start(command, listener, cwd, {**env, mark: "1"}, stdin)
         except (OSError, ValueError) as error:
             missing = isinstance(error, FileNotFoundError)
             return Completed(_NOT_FOUND if missing else _CANNOT_RUN, f"{error}\n", missing=missing)
@@ -93,10 +109,10 @@ async def run(
 
 
 async def _start(
-    command: str | Sequence[str], listener: _Listener, cwd: Path, env: dict[str, str]
+    command: str | Sequence[str], listener: _Listener, cwd: Path, env: dict[str, str], stdin: Any
 ) -> asyncio.SubprocessTransport:
     loop = asyncio.get_running_loop()
-    options: dict[str, Any] = {"cwd": cwd, "env": env, "stdin": subprocess.DEVNULL, **OWN_GROUP}
+    options: dict[str, Any] = {"cwd": cwd, "env": env, "stdin": stdin, **OWN_GROUP}
     if isinstance(command, str):
         return (await loop.subprocess_shell(lambda: listener, command, **options))[0]
     program, *arguments = command

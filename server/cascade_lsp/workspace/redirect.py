@@ -75,7 +75,7 @@ class Redirected(Isolated):
     async def _start(
         self, command: Command, cwd: Path, env: dict[str, str], timeout: float, network: bool
     ) -> Completed:
-        return await process.run(command, cwd=cwd, env=env, timeout=timeout)
+        return await process.run(command, cwd=cwd, env=env, timeout=timeout, talk=self.visit.talk)
 
     @cached_property
     def _moves(self) -> dict[Path, Path]:
@@ -151,7 +151,7 @@ class Redirected(Isolated):
         for name in names:
             if name == "node_modules" and (folder / name).is_dir():
                 self._clone(folder / name, copy / name, stop)
-            elif name == ".git" and folder == self.top:
+            elif name == ".git" and folder == self.top and self.has_history:
                 self._imitate(folder, copy)
             elif name not in present and name not in VERSION_CONTROL and name != "target":
                 with suppress(OSError):  # Windows may not allow a link to a file; few projects need one.

@@ -54,16 +54,16 @@ class Restricted(Redirected):
         self, command: Command, cwd: Path, env: dict[str, str], timeout: float, network: bool
     ) -> Completed:
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
-        hidden = places.hidden(env, self.workspace, network)
+        hidden, talk = self._hidden(env, network), self.visit.talk
         # Not in the slot, whose path is too long for a socket.
         private = Path(tempfile.mkdtemp(prefix="cascade-")).resolve()
         try:
-            env = env | signing.turned_off(env) | self._own_home(private, env, hidden)
+            env = env | signing.turned_off(env) | self._own_home(private, env, hidden) | dict(self.visit.env)
             writable = [self.slot / "tree", self.slot / "environments", self.tmp, self.cache, private]
             if sys.platform == "darwin":
                 ports = None if network else await off_loop(lambda stop: seatbelt.ports_in_use())
                 confined = seatbelt.command_for(argv, writable, hidden, ports)
-                done = await process.run(confined, cwd=cwd, env=env, timeout=timeout)
+                done = await process.run(confined, cwd=cwd, env=env, timeout=timeout, talk=talk)
                 if done.output.startswith("sandbox-exec: execvp()") and "No such file" in done.output:
                     return replace(done, status=127, missing=True)
                 return (
@@ -76,7 +76,7 @@ class Restricted(Redirected):
             plan = {"argv": argv, "cwd": str(cwd), "network": network}
             plan |= {"writable": list(map(str, writable)), "hidden": list(map(str, hidden))}
             async with self._command_folder() as folder:
-                return await launch(plan, folder, env, timeout)
+                return await launch(plan, folder, env, timeout, talk)
         finally:
             disk.remove(private)
 

@@ -51,7 +51,9 @@ class Sandboxed(Isolated):
             mounts = await off_loop(partial(self._plan, folder, env, network))
             earlier = set(self._deleted_data())
             plan = {"argv": argv, "cwd": os.path.normpath(self.workspace / cwd), "network": network}
-            done = await launch({**plan, "steps": mounts.steps}, folder, env, timeout)
+            done = await launch(
+                {**plan, "steps": mounts.steps}, folder, env | dict(self.visit.env), timeout, self.visit.talk
+            )
             deleted = await off_loop(lambda stop: {*self._deleted_data(), *self._deleted(mounts, env)})
         shown = (path.removeprefix(f"{self.workspace}/") for path in deleted - earlier)
         return replace(done, deleted=frozenset(shown))
@@ -62,7 +64,7 @@ class Sandboxed(Isolated):
         beside = self.top.parent if os.access(self.top.parent, os.W_OK) else self.top
         mounts.cover_all([home, beside, self.top, *places.temporary(env), *places.caches(env), *tools])
         self._keep_go_cache(mounts, env)
-        for secret in places.hidden(env, self.workspace, network):
+        for secret in self._hidden(env, network):
             mounts.add("hide", secret, secret)
         self._mount_copy(mounts)
         for path in sorted(self.reserved):
@@ -73,7 +75,8 @@ class Sandboxed(Isolated):
             if above.is_relative_to(self.top) and (above / "target/.rustc_info.json").exists():
                 (self.cache / "target").mkdir(exist_ok=True)
                 mounts.add("share", above / "target", self.cache / "target")
-        mounts.show_or_hide_sockets(network)
+        # Through Docker's socket or the desktop's, an agent could act outside its copy.
+        mounts.show_or_hide_sockets(network and not self.visit.talk)
         for own in (self.tmp, self.cache):
             mounts.add("share", own, own)
         return mounts

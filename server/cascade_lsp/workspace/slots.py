@@ -59,7 +59,7 @@ def _sweep(home: Path) -> None:
     abandoned = gone or (note.exists() and _days(note) > KEPT_DAYS)
     for folder in filter(disk.is_folder, home.iterdir()):
         kind, _, number = folder.name.rpartition("-")
-        if kind.removeprefix("saved-") in ("copy", "sandbox", "restricted"):
+        if kind.rpartition("-")[2] in ("copy", "sandbox", "restricted"):
             if gone or _days(folder) > (KEPT_DAYS if number == "0" else SPARE_KEPT_DAYS):
                 with suppress(Timeout), _lock(folder):
                     disk.remove(folder)

@@ -15,7 +15,7 @@ from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.gate import Gate
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.onboarding import detect
-from cascade_lsp.onboarding.doctor import checks, confinement, missing_tests, models, sight
+from cascade_lsp.onboarding.doctor import agents, checks, confinement, missing_tests, models, sight
 from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
 from cascade_lsp.run.setup import missing_lanes
 from cascade_lsp.workspace.changes import ChangeSet
@@ -40,6 +40,8 @@ async def examine(
     for found in await asyncio.gather(*(models.examine(config, model) for model in _models(config))):
         for diagnosis in found:
             yield diagnosis
+    for diagnosis in agents.unused(config):
+        yield diagnosis
 
     judging = [check for check in config.gate.checks if "completion" in check.on]
     if not judging:

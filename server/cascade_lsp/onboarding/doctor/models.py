@@ -11,6 +11,7 @@ from cascade_lsp.models import prices
 from cascade_lsp.models.faults import NoTools
 from cascade_lsp.models.messages import Message, Reply, Tool
 from cascade_lsp.models.model import Model
+from cascade_lsp.onboarding.doctor import agents
 from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
 
 SMALL_CONTEXT_TOKENS = 8000
@@ -21,6 +22,8 @@ _OUTPUT_TOKENS = 1024  # room for a model that reasons first
 
 async def examine(config: Config, model_id: str) -> list[Diagnosis]:
     try:
+        if config.model(model_id).provider.is_agent:
+            return agents.examine(config.model(model_id))
         async with Model(config.model(model_id)) as model:
             await model.prepare()
             began = time.monotonic()

@@ -1,9 +1,7 @@
 """The challenge loop: ask for a test, run it, and let the model correct it. The last one counts."""
 
 import asyncio
-import re
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from cascade_lsp.config.settings import Limits
 from cascade_lsp.errors import ModelError, Refused
@@ -14,9 +12,9 @@ from cascade_lsp.models.model import Model
 from cascade_lsp.workers.agent import conversation, fences
 from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.reading import READING_TOOLS, Reader
-from cascade_lsp.workers.agent.source import received
 from cascade_lsp.workers.agent.tool_calls import arguments_of, tool
 from cascade_lsp.workers.challenger import prompts
+from cascade_lsp.workers.challenger.submissions import Answer, Submissions, Submit, says_keeps_behaviour
 from cascade_lsp.workspace.scratch import Scratch
 
 SUBMIT_TEST = tool(
@@ -26,22 +24,7 @@ SUBMIT_TEST = tool(
     "content",
     keeps_behaviour="boolean",
 )
-_MAX_TEST_CHARS = 50_000
 _SMALL_MODEL_TOKENS = 8192
-_KEEPS = re.compile(r"^\W*keeps_behaviou?r\W+true\b", re.I | re.M)
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What running a test showed, in words for the model."""
-
-    text: str
-    is_final: bool
-    """Nothing more is to be gained, so no further call is paid for."""
-
-
-Submit = Callable[[str, str, bool], Awaitable[Answer]]
-"""Takes the path, the content and `keeps_behaviour`. Raises Refused."""
 
 
 class Challenger:
@@ -55,13 +38,13 @@ class Challenger:
         charge: Callable[[Usage], None],
         emit: Emit,
     ) -> None:
-        self._model, self._subject, self._submit = model, subject, submit
+        self._model, self._subject = model, subject
         self._charge, self._emit = charge, emit
         self._room = model.context_tokens - min(model.max_output_tokens, model.context_tokens // 2)
         self._draft = Draft(scratch, lambda change: None, subject.changes)
         self._reader = Reader(self._draft, min(self._room, 20_000))
         self._messages = [Message("user", prompts.opening(subject, self._draft, self._room * 3))]
-        self._sent: list[tuple[str, str, bool]] = []
+        self._submissions = Submissions(subject, scratch, submit, emit)
 
     async def run(self, limits: Limits) -> None:
         """Raises ModelError. Whatever it has submitted by then still counts."""
@@ -106,7 +89,7 @@ class Challenger:
     async def _answer(self, call: ToolCall) -> Answer:
         arguments = arguments_of(call, (SUBMIT_TEST, *READING_TOOLS))
         if call.name == SUBMIT_TEST.name:
-            return await self._send(
+            return await self._submissions.send(
                 arguments["path"], arguments["content"], arguments.get("keeps_behaviour", False)
             )
         self._emit(Stepped("read", f"challenger: {call.name} {next(iter(arguments.values()), '')}"[:120]))
@@ -116,31 +99,15 @@ class Challenger:
         """A model with tools may also write its test as text, but only its first."""
         text, path = reply.message.text, self._subject.path
         found = [block for block in fences.blocks(text, [path]) if not block.fault and not block.replacements]
-        if not found or (self._model.uses_tools and self._sent):
-            if self._sent or self._messages[-2].text == prompts.NO_TEST:
+        if not found or (self._model.uses_tools and self._submissions.last):
+            if self._submissions.last or self._messages[-2].text == prompts.NO_TEST:
                 return True
             self._messages.append(Message("user", prompts.NO_TEST))
             return False
         block = max(found, key=lambda block: (block.path == path, len(block.body)))
         try:
-            answer = await self._send(path, block.body, _KEEPS.search(text) is not None)
+            answer = await self._submissions.send(path, block.body, says_keeps_behaviour(text))
         except Refused as refusal:
             answer = Answer(f"Refused: {refusal}", is_final=False)
         self._messages.append(Message("user", answer.text))
         return answer.is_final
-
-    async def _send(self, path: str, content: str, keeps_behaviour: bool) -> Answer:
-        if len(content) > _MAX_TEST_CHARS:
-            raise Refused(f"the test is over the limit of {_MAX_TEST_CHARS:,} characters; send a small one")
-        path, content = self._draft.scratch.resolve(path), received(content)
-        if content.strip():
-            if path in self._draft.scratch.files or path in self._subject.changes.paths:
-                raise Refused(f"{path} exists; your test must be a new file, such as {self._subject.path}")
-            # A draft of its own refuses what no model may write, such as a hidden secret's placeholder.
-            Draft(self._draft.scratch, lambda change: None, self._subject.changes).write(path, content)
-        sent = (path, content, keeps_behaviour)
-        if self._sent[-1:] == [sent]:
-            return Answer("This is the same file as before.", is_final=True)
-        self._sent.append(sent)
-        self._emit(Stepped("run", f"challenger: submit_test {path}"[:120]))
-        return await self._submit(*sent)

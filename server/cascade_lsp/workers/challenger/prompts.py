@@ -30,6 +30,9 @@ Call submit_test at once. Read other files only if you cannot do without them.""
 WITH_TEXT = f"""{_RULES}
 Reply with the test file in one code fence. Only if the task asks for no change in behaviour, add the line \
 `keeps_behaviour: true` after the fence."""
+FOR_AN_AGENT = f"""{_RULES}
+The change is in the files. Write only the test file that is named below: nothing else is kept. Only if the \
+task asks for no change in behaviour, end your reply with the line `keeps_behaviour: true`."""
 SMALL_MODEL = "You are an expert programmer. Reply with one short test file for the task, in one code fence."
 
 IF_IT_FAILS = """\

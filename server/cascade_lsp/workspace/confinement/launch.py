@@ -12,7 +12,7 @@ from cascade_lsp.errors import WorkspaceError
 from cascade_lsp.workspace import process
 from cascade_lsp.workspace.confinement import services
 from cascade_lsp.workspace.confinement.launcher import FAILURE
-from cascade_lsp.workspace.process import Completed
+from cascade_lsp.workspace.process import Completed, Talk
 from cascade_lsp.workspace.threads import off_loop
 
 _START = (
@@ -32,10 +32,12 @@ def _notes(folder: Path) -> list[tuple[str, str]]:
     return [entry.partition(" ")[::2] for entry in text.split("\0") if entry]
 
 
-async def launch(plan: Mapping[str, Any], folder: Path, env: Mapping[str, str], timeout: float) -> Completed:
+async def launch(
+    plan: Mapping[str, Any], folder: Path, env: Mapping[str, str], timeout: float, talk: Talk | None = None
+) -> Completed:
     """`folder` is empty, and out of the command's reach."""
     command = await off_loop(lambda stop: command_for(plan, folder))
-    done = await process.run(command, cwd=folder, env=env, timeout=timeout)
+    done = await process.run(command, cwd=folder, env=env, timeout=timeout, talk=talk)
     if done.output.startswith(FAILURE):
         raise WorkspaceError(
             f"a check could not be confined, so it was not run: {done.output.removeprefix(FAILURE)}",

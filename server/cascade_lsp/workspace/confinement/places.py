@@ -21,7 +21,7 @@ _CREDENTIALS_IN_CONFIG = """
 """.split()  # noqa: SIM905
 _CREDENTIAL_VARIABLES = (
     *("AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG", "AZURE_CONFIG_DIR"),
-    *("KUBECONFIG", "GH_CONFIG_DIR", "GNUPGHOME", "NETRC"),
+    *("KUBECONFIG", "GH_CONFIG_DIR", "GNUPGHOME", "NETRC", "CLAUDE_CONFIG_DIR", "CODEX_HOME"),
 )
 # A check that may use the network cannot find its package registry or its database without these.
 _LOGINS = (".npmrc", ".pgpass", ".my.cnf")
