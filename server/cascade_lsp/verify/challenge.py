@@ -8,6 +8,7 @@ from cascade_lsp.gate.gate import Gate
 from cascade_lsp.gate.results import Verdict
 from cascade_lsp.models.model import Model
 from cascade_lsp.record.runs import Challenge, Task
+from cascade_lsp.run import agents
 from cascade_lsp.run.budget import Budget
 from cascade_lsp.run.challenges import Challenges
 from cascade_lsp.run.old_failures import OldFailures
@@ -36,14 +37,14 @@ async def challenged(
             question = Question(f"{why} Send the task and code to {model_id}?", ("Yes", "No"))
             if not ask or await ask(question) != "Yes":
                 return False
-        if model:
+        if isinstance(model, Model):
             await model.prepare()
         return True
 
     async with AsyncExitStack() as stack:
         model = None
         if name and route.challenge != "never":
-            model = await stack.enter_async_context(Model(config.model(name), emit, cap=budget.cap))
+            model = await agents.opened(stack, config.model(name), budget, emit)
         task_gate = TaskGate(
             gate, config.gate, task, ChangeSet(), OldFailures(config.gate, task, scratch, None)
         )

@@ -97,6 +97,7 @@ class Session:
     ) -> tuple[list[str], dict[str, str]]:
         site, command, is_confined = copy.site, self._command, bool(copy.mechanism.name)
         own = {name: value for name, value in os.environ.items() if command.owns(name)}
+        own["CASCADE_NO_HOOKS"] = "1"  # The run has its own gate.
         site.secrets = {*site.secrets, *filter(_is_withheld, os.environ)}
         (task := site.tmp / "task").write_text(prompt, "utf-8", "replace")
         site.visit = Visit(Talk(task, self._heard))
