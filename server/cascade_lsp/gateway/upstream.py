@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import socket
 from collections.abc import Mapping
 
 import aiohttp
@@ -12,6 +13,7 @@ from cascade_lsp.models.certificates import tls_context
 MAX_REPLY_BYTES = 64 << 20
 CONNECT_SECONDS = 10
 _PIECE_BYTES = 64 << 10
+_SOCKET_BYTES = 128 << 10
 _BUFFER_BYTES = 8 << 20
 """aiohttp pauses at twice this, which only a compressed reply can reach."""
 _ONE_WRITE_BYTES = 1 << 20
@@ -105,7 +107,7 @@ class Response:
 class Upstream:
     def __init__(self) -> None:
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30, socket_factory=_socket),
             cookie_jar=aiohttp.DummyCookieJar(),  # One caller's cookies must not reach another's turn.
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
             read_bufsize=_BUFFER_BYTES,
@@ -134,3 +136,10 @@ class Upstream:
 
     async def aclose(self) -> None:
         await self._session.close()
+
+
+def _socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """uvloop empties a socket in one go, so this bounds what one wait can bring in. Models write far less."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _SOCKET_BYTES)
+    return made
