@@ -39,7 +39,7 @@ class LocalServer:
 
     def provider(self, kind: str = "ollama", **keys: Any) -> dict[str, Any]:
         """A [providers.NAME] table for this server, in any wire format that it speaks."""
-        return {"kind": kind, "base_url": self.url + "/v1" * (kind == "openai"), **keys}
+        return {"kind": kind, "base_url": self.url + "/v1" * (kind in ("openai", "responses")), **keys}
 
 
 def name_of(repository: str) -> str:

@@ -130,3 +130,10 @@ def test_a_wrong_setting_is_named_with_its_line_and_without_its_value(lines, sai
 )
 def test_a_table_that_moves_openai_elsewhere_stays_on_chat_completions(lines, kind):
     assert loaded(f"[providers.openai]\n{lines}").providers["openai"].kind == kind
+
+
+def test_an_editor_is_asked_for_each_missing_secret_in_turn(monkeypatch):
+    provider = corp('api_key_env = "CORP_KEY"\nheader_env = { x-pass = "CORP" }').providers["corp"]
+    for variable in ("CORP_KEY", "CORP", "CORP_KEY"):
+        assert provider.variable_to_set() == variable
+        monkeypatch.setenv(variable, SECRET)

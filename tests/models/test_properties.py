@@ -51,11 +51,12 @@ def test_a_spoiled_stream_gives_a_reply_that_can_be_sent_back_or_a_model_error(k
     say = Calls(Call("read_file", path="a.py"), Call("run_checks"), text="Look.", reasoning="Hm.")
     request = Request("POST", "/", {}, '{"stream_options": {"include_usage": true}}')
     model = ModelRef("box", "small", Provider(kind=kind, base_url="http://localhost"))
-    reader = WIRES[kind].reader()
+    prompt = Prompt(model, "", [TASK], TOOLS, None, 99, 999)
+    reader = WIRES[kind].reader(prompt)
     try:
         for event in spoiled(list(FORMATS[kind].events(say, request)), data):
             reader.feed(event)
-        message = replies.finish(reader, Prompt(model, "", [TASK], TOOLS, None, 99, 999)).message
+        message = replies.finish(reader, prompt).message
     except ModelError:
         return
     assert len({call.id for call in message.calls} - {""}) == len(message.calls)

@@ -44,7 +44,10 @@ async def answers_and_counts(model_ref):
     call = ToolCall("abc123def", "read_file", {"path": "a.py"})
     history = [TASK, Message("assistant", "", (call,)), Message("tool", "x = 1", answers=call), *QUESTION]
     cut = await ask(model_ref, history, (), temperature=0, max_output_tokens=2)
-    assert cut.cut_off and cut.usage.output_tokens == 2
+    if model_ref.provider.kind == "responses":  # Its least limit is 16, which the answer may not need.
+        assert cut.usage.output_tokens <= 16 and cut.cut_off == (cut.usage.output_tokens == 16)
+    else:
+        assert cut.cut_off and cut.usage.output_tokens == 2
 
 
 @every_kind

@@ -232,3 +232,9 @@ async def test_a_refusal_in_a_response_is_an_error(server, response):
     server.script("small", Raw({"type": "response.completed", "response": response}))
     with pytest.raises(ModelError, match="declined"):
         await ask(ref(server, "responses"))
+
+
+@pytest.mark.parametrize(("written", "cut_off"), [(99, False), (100, True)])
+async def test_a_response_that_used_its_whole_limit_is_cut_off_whatever_it_says(server, written, cut_off):
+    server.script("small", Say("half of a file", usage=(50, written)))
+    assert (await ask(ref(server, "responses"), max_output_tokens=100)).cut_off == cut_off

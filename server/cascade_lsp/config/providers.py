@@ -1,6 +1,7 @@
 """Providers and their models: the part of the settings that only the user's own file may hold."""
 
 import ipaddress
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -212,6 +213,11 @@ class Provider(SettingsTable):
     @property
     def secret_variables(self) -> list[str]:
         return [*filter(None, [self.api_key_env]), *self.header_env.values()]
+
+    def variable_to_set(self) -> str | None:
+        """The one that an editor offers to fill: the first secret that is missing, or else the first."""
+        missing = [name for name in self.secret_variables if not os.environ.get(name, "").strip()]
+        return next(iter(missing or self.secret_variables), None)
 
     def key(self) -> str | None:
         return self.credentials().key

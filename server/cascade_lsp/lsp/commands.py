@@ -89,7 +89,9 @@ async def _models(folder: Folder) -> dict[str, Any]:
 
 
 def _providers(folder: Folder) -> list[dict[str, Any]]:
-    variables = {name: provider.api_key_env for name, provider in folder.engine.config.providers.items()}
+    variables = {
+        name: provider.variable_to_set() for name, provider in folder.engine.config.providers.items()
+    }
     return [
         {"name": name, "api_key_env": variable, "has_key": bool(os.environ.get(variable or "", "").strip())}
         for name, variable in variables.items()

@@ -137,5 +137,5 @@ class AnthropicReader:
         self.partial.usage = anthropic_usage(usage, self.partial.usage)
 
 
-def reader() -> AnthropicReader:
+def reader(prompt: Prompt) -> AnthropicReader:
     return AnthropicReader()

@@ -191,7 +191,7 @@ class Model:
         reservation: Reservation,
         lost: Callable[[Usage], None] | None,
     ) -> Reply:
-        reader, began, billed = self._wire.reader(), time.monotonic(), Usage()
+        reader, began, billed = self._wire.reader(prompt), time.monotonic(), Usage()
         try:
             await self._stream(reader, body)
             reply = replies.finish(reader, prompt)

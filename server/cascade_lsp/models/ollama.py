@@ -60,5 +60,5 @@ class OllamaReader:
         return "".join(self.partial.reasoning) or None
 
 
-def reader() -> OllamaReader:
+def reader(prompt: Prompt) -> OllamaReader:
     return OllamaReader()

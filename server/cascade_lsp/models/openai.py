@@ -144,5 +144,5 @@ def _begins_another(call: PartialCall, call_id: str, name: str, arguments: str) 
     return may_be_whole and parsed(call.arguments) is not None
 
 
-def reader() -> OpenAIReader:
+def reader(prompt: Prompt) -> OpenAIReader:
     return OpenAIReader()

@@ -33,11 +33,15 @@ def body(prompt: Prompt) -> dict[str, Any]:
     return {
         "model": prompt.ref.name,
         "input": [item for message in prompt.messages for item in _items(message)],
-        "max_output_tokens": max(prompt.output_tokens, _LEAST_OUTPUT_TOKENS),
+        "max_output_tokens": _output_limit(prompt),
         "stream": True,
         "store": False,
         **{name: value for name, value in optional.items() if value is not None},
     }
+
+
+def _output_limit(prompt: Prompt) -> int:
+    return max(prompt.output_tokens, _LEAST_OUTPUT_TOKENS)
 
 
 def _items(message: Message) -> list[Item]:
@@ -72,8 +76,8 @@ def _without_id(item: Item) -> Item:
 class ResponsesReader:
     """Deltas show progress. The finished items are the reply, since not every server sends deltas for all."""
 
-    def __init__(self) -> None:
-        self.partial = PartialReply()
+    def __init__(self, output_limit: int) -> None:
+        self.partial, self._output_limit = PartialReply(), output_limit
         self._items: list[Any] = []
 
     def feed(self, event: Any) -> None:
@@ -112,6 +116,8 @@ class ResponsesReader:
         for item in self._items:
             self._read(item)
         partial.stop(responses_stop(response))
+        # Ollama and llama-server call a response complete even when the limit has ended it.
+        partial.cut_off |= partial.usage.output_tokens == self._output_limit
 
     def _read(self, item: Any) -> None:
         partial, parts = self.partial, [*list_at(item, "summary"), *list_at(item, "content")]
@@ -128,5 +134,5 @@ class ResponsesReader:
                 call.arguments = partial.counted(given if isinstance(given, str) else json.dumps(given))
 
 
-def reader() -> ResponsesReader:
-    return ResponsesReader()
+def reader(prompt: Prompt) -> ResponsesReader:
+    return ResponsesReader(_output_limit(prompt))
