@@ -41,6 +41,7 @@ COMMANDS = {
     "report": "report",
     "memory": "report",
     "models": "models",
+    "clean": "clean",
     "lsp": "servers",
     "gateway": "servers",
     "schema": "servers",

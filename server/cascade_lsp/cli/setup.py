@@ -60,6 +60,7 @@ def init(
     chosen = checks if yes else _confirmed(checks)
     if chosen is None:
         return status.CANCELLED
+    chosen = [_with_answer(check, asks=not yes) for check in chosen]
     if lanes := missing_lanes(config):
         reached = until_done(offers(config))
         if not reached:
@@ -106,6 +107,13 @@ def _confirmed(checks: list[Proposal]) -> list[Proposal] | None:
             c for c in checks if not c.enabled or terminal.choose(f"Use {c.name}?", ("Yes", "No")) != "No"
         ]
     return None if answer == _NONE else checks
+
+
+def _with_answer(check: Proposal, *, asks: bool) -> Proposal:
+    if not check.offer:
+        return check
+    answer = asks and terminal.choose(f"{check.name}: {check.offer.question}", ("No", "Yes"))
+    return check.with_option(check.offer.option, answer == "Yes")
 
 
 def doctor(

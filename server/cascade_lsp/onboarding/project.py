@@ -50,6 +50,14 @@ class Pace(IntEnum):
 
 
 @dataclass(frozen=True)
+class Offer:
+    """An option of a check that stays off unless the user says yes."""
+
+    question: str
+    option: str
+
+
+@dataclass(frozen=True)
 class Proposal:
     name: str
     pace: Pace
@@ -66,6 +74,10 @@ class Proposal:
     collected: int | None = None
     """How many tests the runner found, if it was asked."""
     is_left_out: bool = False
+    offer: Offer | None = None
+
+    def with_option(self, name: str, value: Any) -> "Proposal":
+        return replace(self, keys={**self.keys, "options": {**self.keys.get("options", {}), name: value}})
 
     @property
     def is_test(self) -> bool:
