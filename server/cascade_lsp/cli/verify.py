@@ -64,7 +64,7 @@ def _show(result: Verification) -> None:
     terminal.say(f"{mark} {summary.headline(result)}", style)
     if any(finding.path for finding in verdict.failures):
         results.findings(verdict.failures)
-    else:  # The brief quotes the check's output.
+    elif not verdict.lost_tests:  # The brief quotes the check's output.
         for line in verdict.brief.split("\n")[1:]:
             terminal.say(f"    {line}", "dim")
     for line in summary.lines(result):

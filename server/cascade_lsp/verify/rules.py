@@ -25,7 +25,8 @@ def with_lost_tests_failed(verdict: Verdict) -> Verdict:
         "The checks pass only because tests were skipped, removed or weakened:",
         *(f"- {line}" for line in lines[:8]),
     ]
-    note = f"If that is wanted, allow it with --allow-edit {lost[0].path or 'FILE'}"
+    path = lost[0].path or next(iter(verdict.test_edits), "FILE").partition("::")[0]
+    note = f"If that is wanted, allow it with --allow-edit {path}"
     return replace(
         verdict,
         status="failed",
