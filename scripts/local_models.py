@@ -33,6 +33,10 @@ NEEDED = ["model*.safetensors*", "*config.json", "tokenizer.*", "special_tokens_
 START_SECONDS = 300
 
 
+class NotServed(RuntimeError):
+    """The hub, or a company's mirror of it, does not give out this model."""
+
+
 @dataclass(frozen=True)
 class LocalServer:
     url: str
@@ -93,10 +97,16 @@ def _show(server: LocalServer, repository: str) -> httpx.Response:
 
 def _import(repository: str, program: Path, env: Mapping[str, str]) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import errors, snapshot_download
 
     print(f"Downloading {repository}", file=sys.stderr)
-    snapshot = Path(snapshot_download(repository, allow_patterns=NEEDED))
+    try:
+        snapshot = Path(snapshot_download(repository, allow_patterns=NEEDED))
+    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+        answer = getattr(error.__cause__ or error, "response", None)
+        if answer is None or answer.status_code not in (403, 404):
+            raise
+        raise NotServed(f"the model hub answers {answer.status_code} for {repository}") from error
     print(f"Importing {repository} into Ollama; a large model takes minutes, once", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=HOME) as folder:
         # The snapshot is a folder of links, and Ollama takes only real files.

@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, settings
 
 from cascade_lsp.config.providers import BUILT_IN
 from cascade_lsp.workspace.confinement import launch, mechanism
-from scripts import tools
+from scripts import local_models, tools
+from tests.projects import SMALLEST
 from tests.refusing import WITHOUT_NAMESPACES
 from tests.scripted.server import ScriptedServer
 
@@ -43,6 +44,16 @@ def server(home):
     with ScriptedServer() as scripted:
         scripted.configure()
         yield scripted
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    """Fetches the smallest chat model. A mirror of the hub may not have it, and then its tests cannot run."""
+    try:
+        with local_models.ollama(SMALLEST):
+            return SMALLEST
+    except local_models.NotServed as refusal:
+        pytest.skip(str(refusal))
 
 
 @pytest.fixture

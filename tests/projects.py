@@ -4,6 +4,7 @@ import sys
 
 import tomlkit
 
+SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BROKEN = "def add(a, b):\n    return a - b\n"
 FIXED = "def add(a, b):\n    return a + b\n"
 CALC = {

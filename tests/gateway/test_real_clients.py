@@ -11,7 +11,6 @@ from tests.gateway import rig
 from tests.scripted.turns import Say
 
 pytestmark = pytest.mark.slow
-SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EDIT = (
     "calc.py\n```python\n<<<<<<< SEARCH\n    return a - b\n=======\n    return a %s b\n>>>>>>> REPLACE\n```\n"
 )
@@ -42,9 +41,9 @@ def test_aider_completes_an_edit_across_formats_and_a_latch(start, models, tmp_p
     )
 
 
-def test_a_conversation_runs_through_real_models(start, models):
-    name = local_models.name_of(SMALLEST)
-    with local_models.ollama(SMALLEST) as local:
+def test_a_conversation_runs_through_real_models(start, models, real_model):
+    name = local_models.name_of(real_model)
+    with local_models.ollama(real_model) as local:
         router = {
             "weak_target": f"chat/{name}",
             "classifier_target": f"chat/{name}",

@@ -11,11 +11,10 @@ from cascade_lsp.models.faults import ContextOverflow, NoTools
 from cascade_lsp.models.messages import Message, ToolCall
 from scripts import local_models
 from tests.models.asking import TASK, TOOLS, ask, every_kind, hosted_kinds, prepared, ref
-from tests.projects import BROKEN, calc_project, write
+from tests.projects import BROKEN, SMALLEST, calc_project, write
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_model")]
 
-SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NAME = local_models.name_of(SMALLEST)
 QUESTION = [Message("user", "What is the capital of France?")]
 
