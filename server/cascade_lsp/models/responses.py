@@ -73,6 +73,20 @@ def _without_id(item: Item) -> Item:
     return {key: value for key, value in item.items() if key != "id"}
 
 
+def _returnable(item: Item) -> Item:
+    """Its text, and that of its parts. A null or a stray number would make the next request invalid."""
+
+    def texts(given: Item) -> Item:
+        return {key: value for key, value in given.items() if isinstance(value, str)}
+
+    kept = texts(item)
+    for key in ("summary", "content"):
+        if isinstance(item.get(key), list):
+            more: Item = {"annotations": []} if item["type"] == "message" else {}
+            kept[key] = [texts(part) | more for part in item[key] if isinstance(part, dict)]
+    return kept
+
+
 class ResponsesReader:
     """Deltas show progress. The finished items are the reply, since not every server sends deltas for all."""
 
@@ -105,7 +119,7 @@ class ResponsesReader:
         ]
         while kept and kept[-1]["type"] == "reasoning":  # Refused, unless the item that it led to follows.
             kept.pop()
-        return ResponsesOutput(tuple({k: v for k, v in item.items() if v is not None} for item in kept))
+        return ResponsesOutput(tuple(map(_returnable, kept)))
 
     def _finish(self, response: Any) -> None:
         partial = self.partial
