@@ -60,6 +60,7 @@ def run(
     allow_edit: Annotated[
         list[str] | None, Parameter(help="Let the model change these protected files.")
     ] = None,
+    allow_install: Annotated[bool, Parameter(help="Install new dependencies for the copy, unasked.")] = False,
     unattended: Annotated[bool, Parameter(help="Ask nothing, and give the primary three attempts.")] = False,
     keep_test: Annotated[bool, Parameter(help="Add the challenger's test to the change.")] = False,
     same_rows: Annotated[bool, Parameter(help="dbt: fail an attempt if any model's rows change.")] = False,
@@ -86,7 +87,7 @@ def run(
         offer_setup(engine)
     files = tuple(str(common.path(name)) for name in file or ())
     work = Task(text, files, tuple(allow_edit or ()), unattended, keep_test=keep_test, same_rows=same_rows)
-    work = replace(work, follows="latest" if follow else None)
+    work = replace(work, allow_install=allow_install, follows="latest" if follow else None)
     return carry_out(engine, work, apply=not no_apply, can_ask=can_ask, json=json)
 
 

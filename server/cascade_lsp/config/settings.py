@@ -74,6 +74,9 @@ class WorkspaceSettings(SettingsTable):
         default=(), description="Files never shown to a model, added to the built-in list."
     )
     keep: Strings = Field(default=(), description="Build output that stays in the copy between attempts.")
+    install: str | tuple[str, ...] | None = Field(
+        default=None, description="Run for the copy, if you agree, when a change alters a dependency list."
+    )
 
 
 class Check(SettingsTable):
@@ -81,6 +84,10 @@ class Check(SettingsTable):
     kind: Annotated[str, AnyCase] = Field(default="command", description="How its results are read.")
     run: str | tuple[str, ...] | None = Field(
         default=None, description="A shell string or an argv list. Most kinds have a default."
+    )
+    fix: str | tuple[str, ...] | None = Field(
+        default=None,
+        description="Run on an attempt's own files before this check. Its edits join the change.",
     )
     cwd: str = Field(default=".", description="Where it runs, relative to the workspace.")
     env: dict[str, Annotated[str, BeforeValidator(_as_text, str | float | bool)]] = Field(

@@ -1,6 +1,7 @@
 """The gate of one run. Its definition is frozen when it is made. It never learns whose change it judges."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -38,8 +39,9 @@ class Gate:
         self._on_save_only = {check.name: check for check in checks if "completion" not in check.on}
         self._checks = tuple(check for check in checks if "completion" in check.on)
         self._scratch, self._emit, self._earlier_tree = scratch, emit, earlier_tree
+        self._allow_edit = list(allow_edit)
         self._protection_for = partial(
-            Protection, settings, scratch.files, scratch.original, allow_edit, scratch.links()
+            Protection, settings, scratch.files, scratch.original, self._allow_edit, scratch.links()
         )
         self._protection = self._protection_for()
         self._taking: asyncio.Task[ChangeTester] | None = None
@@ -54,6 +56,14 @@ class Gate:
 
     def objection(self, change: Change) -> Objection | None:
         return self._protection.objection(change)
+
+    def allow(self, path: str) -> str:
+        """Lifts the protection of one file, at the user's word. Returns the pattern that does so."""
+        pattern = "/" + re.sub(r"[][*?!#\\ ]", r"\\\g<0>", path)
+        self._allow_edit.append(pattern)
+        self._protection.lift(pattern)
+        self._verdicts.clear()
+        return pattern
 
     def is_protected(self, path: str) -> bool:
         """Whether the file belongs to the checks, and so is not the code to change."""

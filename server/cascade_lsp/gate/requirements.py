@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cascade_lsp.gate import roles
+from cascade_lsp.gate.brief import listed
 from cascade_lsp.workspace.changes import Change
 
 # Each pattern finds a name, and what the list says about its version.
@@ -26,6 +27,26 @@ _BY_LINE = {
 }
 _LIST = re.compile(r"dependenc|^requires$|packages$", re.I)
 _REQUIREMENT = re.compile(r"([\w.-]+)(.*)")
+_IN_SETUP = re.compile(
+    r"""(?:install_requires|tests_require)["']?\s*[=:]\s*\[((?:"[^"]*"|'[^']*'|[^]"'])*+)"""
+)
+_QUOTED = re.compile(r"""(?:^|,)\s*["']([\w.-]+)([^"']*)""", re.M)
+
+
+def names(path: str, content: bytes | None) -> list[str]:
+    return list(_versions(path, content))
+
+
+def described(change: Change) -> Iterator[str]:
+    """Each kind of edit to a list, in words that follow "The change"."""
+    removed = added(Change(change.path, change.after, change.before))
+    for words, packages in (
+        ("adds {} to", added(change)),
+        ("asks for another version of {} in", with_new_version(change)),
+        ("removes {} from", removed),
+    ):
+        if packages:
+            yield f"{words.format(listed(packages, 20))} {change.path}"
 
 
 def added(change: Change) -> list[str]:
@@ -45,6 +66,8 @@ def _versions(path: str, content: bytes | None) -> dict[str, set[str]]:
             found += _listed(json.loads(text or "{}"))
         elif name in ("pyproject.toml", "cargo.toml", "pipfile"):
             found += _listed(tomllib.loads(text))
+        elif name == "setup.py":
+            found += (match for body in _IN_SETUP.findall(text) for match in _QUOTED.findall(body))
     except (ValueError, RecursionError):
         return {}
     for paths, pattern in _BY_LINE.items():

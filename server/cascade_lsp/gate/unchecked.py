@@ -23,6 +23,7 @@ async def parts(
     kinds = {found.check.kind for found in compared if found.result.status == "passed"}
     for change in changes:
         is_fetched = _BUILT_BY.get(change.path.rpartition("/")[2].lower().removesuffix(".kts")) in kinds
+        is_fetched = is_fetched or scratch.is_installed(changes)
         if not is_fetched and (packages := requirements.added(change)):
             yield f"no check installs {listed(packages)}, which the change adds to {change.path}"
         if not is_fetched and (packages := requirements.with_new_version(change)):

@@ -7,7 +7,7 @@ from pathlib import Path
 from cascade_lsp.config import files, paths
 from cascade_lsp.config.settings import Check
 from cascade_lsp.errors import UsageError
-from cascade_lsp.onboarding import detect, template, trial
+from cascade_lsp.onboarding import detect, installer, template, trial
 from cascade_lsp.onboarding.project import Proposal
 
 
@@ -35,7 +35,7 @@ def write_config(
 ) -> Path:
     """A replaced file is kept beside the new one."""
     file = root / paths.PROJECT_FILE
-    text = template.render(checks, primary, escalation)
+    text = template.render(checks, primary, escalation, installer.command(root))
     if not replace:
         require_no_config(root)
     elif file.exists():

@@ -21,6 +21,7 @@ _PAGE = """\
 # cost_usd = {cost:.2f}  # a project can only lower your spending cap
 
 [workspace]
+{install}  # for the copy, if you agree, when a change alters a dependency list
 # include = [".env.test"]  # ignored files that the checks need
 # private = ["secrets/**"]  # never shown to a model, in addition to .env and key files
 
@@ -40,8 +41,11 @@ _NONE_FOUND = """\
 """
 
 
-def render(proposals: Sequence[Proposal], primary: str | None, escalation: str | None) -> str:
+def render(
+    proposals: Sequence[Proposal], primary: str | None, escalation: str | None, install: str | None = None
+) -> str:
     return _PAGE.format(
+        install=_lines({"install": install})[0] if install else '# install = "make deps"',
         primary=_lane("primary", primary, "tries first: cheap or local"),
         escalation=_lane("escalation", escalation, "takes over when the checks fail"),
         cost=Limits().cost_usd,

@@ -49,6 +49,8 @@ class Task:
     """The rejected run whose task this is."""
     same_rows: bool = False
     """A data model whose rows change fails the attempt."""
+    allow_install: bool = False
+    """`workspace.install` may run for the scratch copy without a question."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,8 @@ class Attempt:
     test_edits: tuple[str, ...] = ()
     list_price_usd: float = 0.0
     """The part of its cost that an agent's subscription paid for."""
+    allowed: tuple[str, ...] = ()
+    """As patterns: the protected files that the user had opened during the run."""
     wall: str = ""
     """Set if what failed it would stop any model: what that is, and how the user gets past it."""
 
@@ -211,6 +215,10 @@ class Run:
     def is_waiting(self) -> bool:
         """Its change, or the rest of it, awaits the user's decision."""
         return self.state in ("waiting", "partly_applied")
+
+    @property
+    def allow_edit(self) -> tuple[str, ...]:
+        return (*self.task.allow_edit, *(self.attempts[-1].allowed if self.attempts else ()))
 
     @property
     def deciding(self) -> Attempt | None:

@@ -48,7 +48,7 @@ def checked(task: Task, past: Past) -> Task:
         task = replace(
             task, files=(*task.files, *earlier.task.files), target=task.target or earlier.task.target
         )
-    return replace(task, allow_edit=(*task.allow_edit, *earlier.task.allow_edit))
+    return replace(task, allow_edit=(*task.allow_edit, *earlier.allow_edit))
 
 
 def redo(rejected: Run, why: str, builds_on: Run | None) -> Task:

@@ -10,6 +10,7 @@ from cascade_lsp.models.cap import CapReached
 from cascade_lsp.models.messages import Message
 from cascade_lsp.record.runs import Attempt, total
 from cascade_lsp.run.challenges import Permit
+from cascade_lsp.run.preparation import Prepared
 from cascade_lsp.run.setup import Setup
 from cascade_lsp.run.watchdog import Watchdog
 from cascade_lsp.workers.agent.loop import Agent
@@ -18,6 +19,8 @@ from cascade_lsp.workers.outside.session import OutsideAgent
 from cascade_lsp.workers.outside.worker import AgentWorker
 from cascade_lsp.workers.worker import Worker, ends_with_question
 from cascade_lsp.workspace.changes import ChangeSet
+
+_REJECTED = Verdict("failed", "made the same change that you rejected")
 
 
 class LiveAttempt:
@@ -28,6 +31,7 @@ class LiveAttempt:
     ) -> None:
         self.lane, self._model, self._start = lane, setup.models[model_id], assignment.start
         self._gate, self._budget = setup.gate, setup.budget
+        self._preparation, self._prepared = setup.preparation, Prepared(ChangeSet())
         self._challenges, self._permit = setup.challenges, permit
         judge = setup.judge if lane == "primary" else None
         self._watchdog = Watchdog(judge, assignment.task, setup.budget) if judge else None
@@ -48,6 +52,7 @@ class LiveAttempt:
             supervisor=self._supervise,
             charge=lambda usage: setup.budget.charge(self._model.ref, usage),
             emit=setup.emit,
+            clock=lambda: setup.clock.seconds,
         )
 
     async def run(self) -> Attempt:
@@ -73,25 +78,33 @@ class LiveAttempt:
             reason = f"made an edit that cannot be kept: {work.missing_part}"
             verdict = Verdict("failed", reason, brief=f"It {reason}.")
         elif work.changes == self._rejected:
-            verdict = Verdict("failed", "made the same change that you rejected")
+            verdict = _REJECTED
         elif is_unchanged:
             refusal = work.refusal.partition("\n")[0][:200]
             verdict = Verdict(
                 "failed", f"made no change; refused: {refusal}" if refusal else "made no change"
             )
         else:
-            verdict = await self._gate.verdict(work.changes)
+            verdict = await self._verdict(work.changes)
 
         # A change that was cut short may be half of the task, unless it is proven.
         unfinished = (error or stopped) and not verdict.proof
         if verdict.status != "failed" and not unfinished:
-            return await self._challenged(work.changes, verdict)
+            return await self._challenged(self._prepared.changes, verdict)
         attempt = self._judged(verdict)
         if error:
             return replace(attempt, verdict="error", reason=error, evidence=None, interrupted=capped)
+        attempt = replace(attempt, wall=self._preparation.wall(self._prepared, verdict, work.message))
         if stopped and verdict.status != "failed":
             return replace(attempt, verdict="failed", reason=f"{stopped}, before it finished", evidence=None)
         return replace(attempt, reason=f"{stopped}; {verdict.reason}") if stopped else attempt
+
+    async def _verdict(self, changes: ChangeSet) -> Verdict:
+        self._prepared = prepared = await self._preparation.prepared(changes)
+        if prepared.changes == self._rejected:
+            return _REJECTED
+        verdict = prepared.failure or await self._gate.verdict(prepared.changes)
+        return self._preparation.with_caveats(prepared, verdict)
 
     def _talk(self, words: str) -> Attempt | None:
         """An attempt that changed nothing may have answered the user, or may need an answer."""
@@ -127,13 +140,14 @@ class LiveAttempt:
             failing_check=verdict.failing_check,
             failures=verdict.failures,
             evidence=verdict.evidence,
-            changes=ChangeSet() if work.changes == self._start else work.changes,
+            changes=ChangeSet() if work.changes == self._start else self._prepared.changes or work.changes,
             brief=verdict.brief,
             fingerprint=verdict.fingerprint,
             notes=(*work.refused_edits, *verdict.notes),
             message=work.message,
             unreached_lines=verdict.unreached_lines,
             test_edits=verdict.test_edits,
+            allowed=self._preparation.allowed,
         )
 
     async def _supervise(self, messages: Sequence[Message]) -> str | None:

@@ -11,6 +11,7 @@ from cascade_lsp.gate.challenge.conclusion import conclude
 from cascade_lsp.gate.gate import Gate
 from cascade_lsp.record.runs import Run
 from cascade_lsp.run.consent import require_confinement
+from cascade_lsp.run.installs import Installs
 from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
 
@@ -24,9 +25,10 @@ async def rechecked(
     # The evidence was for the whole change, so a part needs its own. The whole only has to pass.
     is_whole = {*run.applied_paths, *paths} >= set(run.changes.paths)
     earlier_tree = run.snapshot if is_whole and not run.applied_paths else ""
-    gate = Gate(config.gate, scratch, allow_edit=run.task.allow_edit, emit=emit, earlier_tree=earlier_tree)
+    gate = Gate(config.gate, scratch, allow_edit=run.allow_edit, emit=emit, earlier_tree=earlier_tree)
     challenge = run.deciding.challenge if run.deciding else None
     async with aclosing(gate):
+        await Installs(config.workspace, scratch, None, emit).settle(merged)
         # Work in progress elsewhere may well be failing, and is not held against the change.
         verdict = await gate.judge(merged, existing="ignore", target=run.task.target, task=run.task.text)
         verdict = rows.held_to_the_same(verdict) if run.task.same_rows else verdict

@@ -23,6 +23,7 @@ from cascade_lsp.run.challenges import Challenges
 from cascade_lsp.run.clock import Clock
 from cascade_lsp.run.follow_ups import Past
 from cascade_lsp.run.old_failures import OldFailures
+from cascade_lsp.run.preparation import Preparation
 from cascade_lsp.run.questions import Ask
 from cascade_lsp.run.task_gate import TaskGate
 from cascade_lsp.workers.assignment import Assignment
@@ -56,6 +57,7 @@ class Setup:
     judge: Model | None
     scratch: Scratch
     gate: TaskGate
+    preparation: Preparation
     challenges: Challenges
     budget: Budget
     clock: Clock
@@ -93,12 +95,26 @@ async def set_up(request: Request, plan: Plan, clock: Clock, emit: Emit) -> Asyn
         _start(stack, consent.notice_new_needs(config.gate.checks, scratch, checks, emit))
         waiting = waiting_change(request.past, scratch, request.buffers)
         old = OldFailures(config.gate, task, scratch, request.ask)
-        gate = TaskGate(checks, config.gate, task, waiting, old)
+        preparation = Preparation(config, task, scratch, checks, request.ask, emit)
+        gate = TaskGate(checks, config.gate, task, waiting, old, preparation)
         await stack.enter_async_context(aclosing(gate))
 
         challenges = Challenges(config, task, models.get(plan.challenger or ""), scratch, gate, budget, emit)
         rejected = request.past.rejected.changes if request.past.rejected else None
-        yield Setup(config, work, models, watcher, scratch, gate, challenges, budget, clock, emit, rejected)
+        yield Setup(
+            config,
+            work,
+            models,
+            watcher,
+            scratch,
+            gate,
+            preparation,
+            challenges,
+            budget,
+            clock,
+            emit,
+            rejected,
+        )
 
 
 def _start(stack: AsyncExitStack, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

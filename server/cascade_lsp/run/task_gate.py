@@ -13,6 +13,7 @@ from cascade_lsp.gate.gate import Gate
 from cascade_lsp.gate.results import ChallengeTest, GateResult, TestPlace, Trial, Verdict
 from cascade_lsp.record.runs import Task
 from cascade_lsp.run.old_failures import Answer, OldFailures, failing, names
+from cascade_lsp.run.preparation import Preparation, Prepared
 from cascade_lsp.workers.assignment import Failures
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.lookup import Lookup
@@ -22,12 +23,20 @@ _TO_IGNORE = "To leave old failures out of the verdict, add --existing-failures 
 
 class TaskGate:
     def __init__(
-        self, gate: Gate, settings: GateSettings, task: Task, start: ChangeSet, old: OldFailures
+        self,
+        gate: Gate,
+        settings: GateSettings,
+        task: Task,
+        start: ChangeSet,
+        old: OldFailures,
+        preparation: Preparation | None = None,
     ) -> None:
+        """There is no `preparation` for a change that is already in the user's files."""
         if task.same_rows and not any(c.kind == "dbt" and "completion" in c.on for c in settings.checks):
             problem = "--same-rows needs a check of the kind `dbt`"
             raise UsageError(problem, code="no_dbt_check", hint="add one; `cascade init` finds it")
         self._gate, self._task, self._require, self._old = gate, task, settings.require, old
+        self._preparation = preparation
         self._start = start
         """The waiting change that a follow-up builds on."""
         self._tests: list[ChallengeTest] = []
@@ -39,6 +48,9 @@ class TaskGate:
 
     def refusal(self, change: Change) -> str | None:
         return self._gate.refusal(change)
+
+    async def permit(self, change: Change) -> bool:
+        return self._preparation is not None and await self._preparation.permit(change)
 
     def is_protected(self, path: str) -> bool:
         return self._gate.is_protected(path)
@@ -68,17 +80,24 @@ class TaskGate:
         if not changes:
             text = brief.describe(await asyncio.shield(self._baseline))
             return not text, f"You have changed nothing yet.\n{text or 'No check fails.'}"
-        verdict = await self._judge(changes)
+        prepared = await self._prepared(changes)
+        verdict = prepared.failure or await self._judge(prepared.changes)
         if verdict.status != "failed" and self._tests:
-            verdict = conclude(verdict, await self.standing_trials(changes, verdict), "unbroken")
+            verdict = conclude(verdict, await self.standing_trials(prepared.changes, verdict), "unbroken")
         if verdict.status == "failed":
             age = "\nAll of this failed before your edits too." if verdict.only_existing else ""
-            return False, (verdict.brief or verdict.reason) + age
+            advice = self._preparation.advice(prepared, verdict) if self._preparation else ""
+            return False, (verdict.brief or verdict.reason) + age + advice
         text = "The checks pass." if verdict.status == "passed" else f"Nothing fails, but {verdict.reason}."
         return True, f"{text}\n{rows.in_words(verdict)}".rstrip()
 
     async def check_only(self, changes: ChangeSet, names: Sequence[str]) -> tuple[bool, str]:
-        return await self._gate.run_only(changes, names)
+        prepared = await self._prepared(changes)
+        return (
+            (False, prepared.failure.brief)
+            if prepared.failure
+            else await self._gate.run_only(prepared.changes, names)
+        )
 
     async def verdict(self, changes: ChangeSet) -> Verdict:
         return await self._judge(changes, asks=True)
@@ -98,6 +117,9 @@ class TaskGate:
 
     def conclude(self, verdict: Verdict, trials: Sequence[Trial]) -> Verdict:
         return conclude(verdict, trials, self._require)
+
+    async def _prepared(self, changes: ChangeSet) -> Prepared:
+        return await self._preparation.prepared(changes) if self._preparation else Prepared(changes)
 
     async def _take_baseline(self) -> GateResult:
         result = await self._gate.baseline()

@@ -58,3 +58,6 @@ class Checks(Protocol):
 
     async def check_only(self, changes: ChangeSet, names: Sequence[str]) -> tuple[bool, str]:
         """The same for some tests, files or checks. Raises Refused if a name is none of these."""
+
+    async def permit(self, change: Change) -> bool:
+        """For an edit that was refused: whether the user allows it after all."""

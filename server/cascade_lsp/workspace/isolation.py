@@ -2,8 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
@@ -12,6 +12,7 @@ from zlib import crc32
 
 from cascade_lsp.workspace import dependencies, disk
 from cascade_lsp.workspace.confinement import places
+from cascade_lsp.workspace.installation import Installation
 from cascade_lsp.workspace.listing import Listing
 from cascade_lsp.workspace.process import Talk
 from cascade_lsp.workspace.repoint import Repointer
@@ -45,6 +46,7 @@ class Isolated(Site):
     has_history: bool = True
     """Whether commands see the repository that the workspace is a part of."""
     visit: Visit = field(default_factory=Visit)
+    installation: Installation | None = None
     shares_files: ClassVar[bool] = True
     """Whether a clone may be made of hard links, through which a write would reach the user's file."""
 
@@ -57,6 +59,23 @@ class Isolated(Site):
     def prepare(self, stop: Event) -> None:
         """Puts the reserved places in order, once the copy's own files are."""
         raise NotImplementedError
+
+    def stand_ins(self) -> list[Path]:
+        """The clones of the user's dependency folders that commands have been pointed at."""
+        return []
+
+    @contextmanager
+    def using(self, installation: Installation | None) -> Iterator[None]:
+        """Commands in this block meet what was installed. If it is still running, they are the install."""
+        outer, self.installation = self.installation, installation
+        try:
+            if installation:
+                installation.put_in()
+            yield
+        finally:
+            self.installation = outer
+            if installation:
+                installation.take_out()
 
     def link_target(self, path: str, target: str) -> str:
         """What the copy of one of the workspace's links should hold."""

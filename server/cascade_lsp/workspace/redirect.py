@@ -43,6 +43,11 @@ class Redirected(Isolated):
     def link_target(self, path: str, target: str) -> str:
         return self._repoint.link(str(self.workspace / path), str(self.files / path), target)
 
+    def stand_ins(self) -> list[Path]:
+        return [
+            clone for clone in (*self._moves.values(), *self._environments.values()) if clone != self.files
+        ]
+
     def prepare(self, stop: Event) -> None:
         self._environments.clear()
         for path in self.listing.dependencies:
@@ -99,7 +104,8 @@ class Redirected(Isolated):
     def _clone_environments(self, command: Command, env: dict[str, str], stop: Event) -> dict[Path, Path]:
         """Clones the outside environments that could mislead the command, or that it could harm."""
         words = _words(command)
-        installs = any(map(_INSTALLER.search, words))
+        installed = self.installation
+        installs = any(map(_INSTALLER.search, words)) or bool(installed and installed.is_running)
         python = shutil.which("python", path=env["PATH"])
         usual = {Path(env.get("VIRTUAL_ENV", "")), *([Path(python).parent.parent] if python else [])}
         named = {
@@ -118,8 +124,10 @@ class Redirected(Isolated):
                 ):
                     continue
                 at_risk = installs or (folder in usual and not environment.is_ours(folder))
-                if at_risk or dependencies.leads_into(folder, self.workspace):
-                    clone = self.slot / "environments" / f"{crc32(os.fsencode(folder)):08x}"
+                clone = self.slot / "environments" / f"{crc32(os.fsencode(folder)):08x}"
+                if installed and clone in installed.places:
+                    self._environments[folder] = clone
+                elif at_risk or dependencies.leads_into(folder, self.workspace):
                     self._clone(folder, clone, stop)
                     self._environments[folder] = clone
             return dict(self._environments)

@@ -55,8 +55,10 @@ class Sandboxed(Isolated):
                 {**plan, "steps": mounts.steps}, folder, env | dict(self.visit.env), timeout, self.visit.talk
             )
             deleted = await off_loop(lambda stop: {*self._deleted_data(), *self._deleted(mounts, env)})
-        shown = (path.removeprefix(f"{self.workspace}/") for path in deleted - earlier)
-        return replace(done, deleted=frozenset(shown))
+            if self.installation and self.installation.is_running:
+                self.installation.keep_layers(mounts.covers)
+        shown = frozenset(path.removeprefix(f"{self.workspace}/") for path in deleted - earlier)
+        return replace(done, deleted=shown - self.installation.deleted if self.installation else shown)
 
     def _plan(self, folder: Path, env: dict[str, str], network: bool, stop: Event) -> Mounts:
         mounts, home = Mounts(folder), places.home(env)
@@ -79,6 +81,8 @@ class Sandboxed(Isolated):
         mounts.show_or_hide_sockets(network and not self.visit.talk)
         for own in (self.tmp, self.cache):
             mounts.add("share", own, own)
+        if self.installation:
+            self.installation.fill_layers(mounts.covers)
         return mounts
 
     def _mount_copy(self, mounts: Mounts) -> None:

@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import ExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Event
@@ -22,13 +23,15 @@ from cascade_lsp.workspace.capture import differences
 from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.confinement.mechanism import Mechanism, find
 from cascade_lsp.workspace.globs import Globs
+from cascade_lsp.workspace.installation import INSTALLED, Installation, is_lock_file, lists_in, strangers
 from cascade_lsp.workspace.isolation import Isolated
 from cascade_lsp.workspace.private import holds_secrets
+from cascade_lsp.workspace.process import Completed
 from cascade_lsp.workspace.redirect import Redirected, place_of_copy
 from cascade_lsp.workspace.restricted import Restricted
 from cascade_lsp.workspace.sandbox import Sandboxed
 from cascade_lsp.workspace.secrets import gather, settings_files
-from cascade_lsp.workspace.site import Site, in_place
+from cascade_lsp.workspace.site import Command, Site, in_place
 from cascade_lsp.workspace.snapshot import LINK, Entry, Snapshot
 from cascade_lsp.workspace.threads import off_loop
 from cascade_lsp.workspace.tree import Tree
@@ -51,6 +54,7 @@ class Scratch:
         self._turn = asyncio.Lock()
         self._tree: Tree | None = None
         self._held: dict[str, bytes] = {}
+        self._installations: dict[str, Installation] = {}
         self.secrets = self._gather_secrets()
         """Gathered at once, so that they are known before a model reads anything."""
 
@@ -64,6 +68,7 @@ class Scratch:
         files = self._entries(changes)
         paths = sorted(files)
         names = os.fsencode("\0".join([*paths, "", *sorted(self._folders(files, changes)), self._stamp]))
+        names += b"installed" * self.is_installed(changes)  # The user's own environment will not have that.
         return hashlib.sha256(names + b"".join([files[path].digest for path in paths])).hexdigest()
 
     @cached_property
@@ -133,13 +138,45 @@ class Scratch:
         """The copy as exactly the snapshot with `changes`, for one caller at a time, first come first."""
         async with self._turn:
             await off_loop(partial(self._hold, changes))
-            yield self._site
+            with self._site.using(self._installations.get(lists_in(changes).digest)):
+                yield self._site
+
+    def is_installed(self, changes: ChangeSet) -> bool:
+        return bool(self._installations) and lists_in(changes).digest in self._installations
+
+    async def install(
+        self, lists: ChangeSet, command: Command, timeout: float
+    ) -> tuple[Completed, ChangeSet]:
+        """Runs it, with the network on, on the snapshot with only the dependency lists changed.
+
+        Whenever the copy holds those lists again, it has what was installed. Also returns the lock files.
+        """
+        site = self._site
+        async with self.holding(lists):
+            files = {*self._entries(lists), *site.reserved}
+            others = partial(strangers, site.files, files, self._folders(files, lists))
+            before = await off_loop(lambda stop: others())
+            installation = await off_loop(lambda stop: Installation.at(site.slot, len(self._installations)))
+            with site.using(installation):
+                done = await site.run(command, timeout=timeout, network=True)
+                if done.status != 0:
+                    return done, ChangeSet()
+                new = await off_loop(lambda stop: others() - before)
+                installation.finish([*site.stand_ins(), *sorted(new)], done.deleted)
+                edits = await self.capture()
+            self._installations[lists.digest] = installation
+        copy, home = os.fsencode(site.files), os.fsencode(self.workspace)
+        locks = (c for c in edits if is_lock_file(c.path) and c.before is not None)
+        return done, ChangeSet(tuple(replace(c, after=c.after.replace(copy, home)) for c in locks if c.after))
 
     async def capture(self) -> ChangeSet:
         """Inside `holding`: from the snapshot to the copy as it is now."""
         tree = self._tree
         assert tree and self._turn.locked()
-        return await off_loop(lambda stop: differences(self._view, tree, self._held, self._site.reserved))
+        site = self._site
+        installed = site.installation.places if site.installation else ()
+        reserved = site.reserved.union(filter(None, (site.relative(str(place)) for place in installed)))
+        return await off_loop(lambda stop: differences(self._view, tree, self._held, reserved))
 
     def _hold(self, changes: ChangeSet, stop: Event) -> None:
         site, view = self._site, self._view
@@ -196,6 +233,7 @@ class Scratch:
         try:
             if self._tree:
                 self._tree.save()
+            disk.remove(self._site.slot / INSTALLED)
             slots.sweep()
         except OSError as error:
             log.warning("could not tidy up after the run: %s", error)

@@ -43,7 +43,7 @@ class Protection:
     ) -> None:
         """`links` has the place that each symbolic link leads to, which is where an edit of it lands."""
         self._checks, self._files, self._original = settings.checks, files, original
-        self.is_lifted = Patterns(allow_edit).match
+        self._lifted = [Patterns(allow_edit)]
         self._by_user = Patterns(settings.protect)
         self._by_kinds = [
             (check.name, Patterns(kind_named(check.kind).protected(check, original)))
@@ -58,6 +58,12 @@ class Protection:
             if (roles.is_test_module(link) or not roles.is_test(link) or roles.is_check_setting(link))
             and not self.is_lifted(link)
         }
+
+    def is_lifted(self, path: str) -> bool:
+        return any(patterns.match(path) for patterns in self._lifted)
+
+    def lift(self, pattern: str) -> None:
+        self._lifted.append(Patterns([pattern]))
 
     def is_protected(self, path: str) -> bool:
         """Whether the file belongs to the checks. Of such files, only tests can be edited at all."""

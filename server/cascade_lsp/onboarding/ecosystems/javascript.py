@@ -1,5 +1,6 @@
 """JavaScript and TypeScript: the scripts of package.json, read test by test where the runner can say."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,11 @@ _JUNIT_SINCE_NODE = (20, 8)
 _CALLS_SCRIPT = re.compile(r"(?:npm run(?:-script)?|(?:pnpm|yarn)(?: run)?|bun run|node --run)(?: -s)? (\S+)")
 _AUDIT = re.compile(r"(npx )?(aud|audit-ci|snyk test|(npm(@\S+|@'.*')?|pnpm|yarn( npm)?) audit)( [^;|]*)?")
 _IN_EVERY_MEMBER = ("pnpm -r", "pnpm --recursive", "npm --workspaces", "npm -ws", "yarn workspaces", "lerna")
+_FIXES = {
+    "eslint": "eslint --fix {files}",
+    "biome": "biome check --write --no-errors-on-unmatched {files}",
+    "prettier": "prettier --write --ignore-unknown {files}",
+}
 _MANAGERS = ("pnpm", "yarn")
 _LAUNCHERS = {*_MANAGERS, "exec", "npx", "bunx", "cross-env", "c8", "nyc"}
 _HARMLESS_OPTIONS = {
@@ -36,7 +42,7 @@ _HARMLESS_OPTIONS = {
 def checks(project: ProjectFolder) -> Iterator[Proposal]:
     table = project.value("package.json", "scripts")
     scripts = {k: v for k, v in table.items() if isinstance(v, str)} if isinstance(table, dict) else {}
-    manager = _manager(project)
+    manager = manager_of(project)
     needs_packages = any(project.value("package.json", key) for key in ("dependencies", "devDependencies"))
     is_installed = any(
         ProjectFolder(project.root, cwd).first("node_modules", ".pnp.*") for cwd in (project.cwd, ".")
@@ -62,14 +68,15 @@ def checks(project: ProjectFolder) -> Iterator[Proposal]:
         linting.add(name)
         if name and _only_calls_members(project, name, scripts[name]):
             continue
+        fix = _fix(name, scripts, tool)
         if name and _words(scripts[name])[:1] == [tool] and project.has_program(tool):
-            yield proposal(tool, pace, f"the script `{name}`", kind=tool, run=scripts[name])
+            yield proposal(tool, pace, f"the script `{name}`", kind=tool, run=scripts[name], **fix)
         elif name:
             # The gate would take a command with `test` in its name for one that runs the code.
             options: dict[str, Any] = {"options": {"test": False}} if "test" in name else {}
-            yield proposal(name, pace, f"the script `{name}`", run=f"{runner} run {name}", **options)
+            yield proposal(name, pace, f"the script `{name}`", run=f"{runner} run {name}", **options, **fix)
         elif config and _depends_on(project, "typescript" if tool == "tsc" else tool):
-            yield proposal(tool, pace, config, kind=tool)
+            yield proposal(tool, pace, config, kind=tool, **fix)
 
     name = next((n for n in ("test", "test:unit") if n in scripts and _PLACEHOLDER not in scripts[n]), None)
     if name:
@@ -80,6 +87,14 @@ def checks(project: ProjectFolder) -> Iterator[Proposal]:
                 yield proposal(label, Pace.TEST, why, **keys)
         elif steps[:-1]:  # The members' tests need it. So may the type check, which comes later.
             yield proposal("build", Pace.LINT, why, run=" && ".join(steps[:-1]), options={"test": False})
+
+
+def _fix(name: str | None, scripts: dict[str, str], tool: str) -> dict[str, str]:
+    """The fixes of the tools that a lint script runs, itself or through other scripts."""
+    steps = _steps(name, scripts) if name else [tool]
+    words = {word for step in steps for word in scripts.get(_called(step, scripts) or "", step).split()}
+    commands = [command for program, command in _FIXES.items() if program in words]
+    return {"fix": (" & " if os.name == "nt" else "; ").join(commands)} if commands else {}
 
 
 def _is_build(step: str) -> bool:
@@ -200,7 +215,7 @@ def _reporting(project: ProjectFolder, command: str) -> _Reporting | None:
     )
 
 
-def _manager(project: ProjectFolder) -> str:
+def manager_of(project: ProjectFolder) -> str:
     for place in (project, ProjectFolder(project.root)):
         declared = str(place.value("package.json", "packageManager")).partition("@")[0]
         for lock, manager in _LOCKS.items():

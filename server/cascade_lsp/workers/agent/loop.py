@@ -1,7 +1,7 @@
 """The attempt loop: ask the model, do what it says, and go on until it stops or must be stopped."""
 
-import asyncio
 import re
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
@@ -17,6 +17,7 @@ from cascade_lsp.workers.agent.reading import READING_TOOLS
 from cascade_lsp.workers.agent.stall import Stall
 from cascade_lsp.workers.agent.tools import ChecksFailed, Toolbox
 from cascade_lsp.workers.assignment import Assignment, Checks
+from cascade_lsp.workers.deadline import deadline
 from cascade_lsp.workers.worker import Work, ends_with_question
 from cascade_lsp.workspace.changes import Change
 from cascade_lsp.workspace.scratch import Scratch
@@ -44,8 +45,12 @@ class Agent:
         supervisor: Supervisor,
         charge: Callable[[Usage], None],
         emit: Emit,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._locked, self._refused_edits = frozenset[str](), list[str]()
+        self._blocked: dict[Change, str] = {}
+        """The edits that were refused just now, each with its note."""
+        self._clock = clock
         self.draft = Draft(scratch, self._refusal, work.start, work.task)
         self._last_refusal, self._last_words, self._usage = "", "", Usage()
         self._model, self._work, self._checks = model, work, checks
@@ -69,7 +74,7 @@ class Agent:
     async def run(self) -> str | None:
         limits = self._limits
         try:
-            async with asyncio.timeout(limits.attempt_seconds):
+            async with deadline(limits.attempt_seconds, self._clock):
                 await self._open()
                 for _ in range(limits.steps):
                     if reason := self._stall.reason or await self._supervisor(self._messages):
@@ -103,7 +108,25 @@ class Agent:
         if reason and note not in self._refused_edits:
             self._refused_edits.append(note)
             self._emit(Notice(note, warning=True))
+        self._blocked |= {change: note} if reason else {}
         return reason
+
+    async def _is_let_through(self) -> bool:
+        """Whether the user has allowed an edit that was refused just now."""
+        blocked, self._blocked = self._blocked, {}
+        allowed = [change for change in blocked if await self._checks.permit(change)]
+        self._locked -= {change.path for change in allowed}
+        self._refused_edits = [note for note in self._refused_edits if note not in map(blocked.get, allowed)]
+        return bool(allowed)
+
+    async def _run(self, call: ToolCall) -> str:
+        try:
+            result = await self._tools.run(call)
+        except Refused:
+            if await self._is_let_through():
+                return await self._run(call)
+            raise
+        return prompts.join(result, prompts.ALLOWED * await self._is_let_through())
 
     async def _ask(self) -> Reply:
         while True:
@@ -194,7 +217,7 @@ class Agent:
         self._emit(Activity(doing))
         self._emit(Stepped(_ACTIONS.get(call.name.partition("_")[0], "edit"), doing))
         try:
-            answer = Message("tool", await self._tools.run(call), answers=call)
+            answer = Message("tool", await self._run(call), answers=call)
             self._checks_passed = call.name == "run_checks"
         except ChecksFailed as failures:
             self._checks_passed = False
@@ -215,7 +238,8 @@ class Agent:
             return self._object(prompts.join(prompts.CUT_OFF, *faults))
         if faults:
             self._last_refusal = faults[0]
-            return self._object(prompts.REFUSED.format("\n".join(faults)))
+            allowed = prompts.ALLOWED * await self._is_let_through()
+            return self._object(prompts.join(prompts.REFUSED.format("\n".join(faults)), allowed))
         is_talk = ends_with_question(reply.message.text) or (
             self._work.is_question and bool(self._last_words)
         )

@@ -62,6 +62,11 @@ CALL_AS_TEXT = (
 )
 NO_EDIT = "Your reply changed nothing. Give the file's path, then its new text in a code fence."
 REFUSED = "These edits were not made; any others were. Send these again, corrected:\n{}"
+ALLOWED = "The user has now allowed the edit that was refused. Make it again."
+NOT_KEPT = (
+    "What a command installs is gone when it ends. To add a package, put it in the project's dependency "
+    "list and call run_checks."
+)
 DROPPED = "[Left out to save room. Call the tool again if you need it.]"
 
 _LANGUAGES = {".py": "python", ".js": "javascript", ".ts": "typescript", ".rs": "rust", ".yml": "yaml"}

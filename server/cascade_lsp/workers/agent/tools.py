@@ -1,6 +1,7 @@
 """The model's tools: what is offered, and what each call does to the draft."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 
 from cascade_lsp.errors import Refused
@@ -8,6 +9,7 @@ from cascade_lsp.models.messages import Tool, ToolCall
 from cascade_lsp.redaction import placeholders
 from cascade_lsp.workers.agent.commands import CommandRules
 from cascade_lsp.workers.agent.draft import Draft
+from cascade_lsp.workers.agent.prompts import NOT_KEPT
 from cascade_lsp.workers.agent.reading import READING_TOOLS, Reader, head_and_tail
 from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workers.agent.tool_calls import arguments_of, tool
@@ -15,6 +17,10 @@ from cascade_lsp.workers.assignment import Checks
 from cascade_lsp.workspace.lookup import Lookup
 
 COMMAND_SECONDS = 300
+_INSTALLS = re.compile(
+    r"\b(pip[\d.]*|pipx|uv|poetry|pdm|pipenv|conda|mamba|npm|pnpm|yarn|bun|cargo|go|gem|bundle|composer|apt|apt-get|brew)"
+    r"\b[^;&|\n]{0,40}? (install|add|sync|get|i|ci)\b"
+)
 
 
 TOOLS = (
@@ -89,7 +95,8 @@ class Toolbox:
             refused = rules.adopt(await scratch.capture())
         status = f"Stopped after {COMMAND_SECONDS} s" if done.status is None else f"Exit status {done.status}"
         output = rules.secrets.hide(done.output)
-        return "\n".join([f"{status}.", output, *(f"Undone: {reason}" for reason in refused)])
+        notes = [*(f"Undone: {reason}" for reason in refused), *[NOT_KEPT] * bool(_INSTALLS.search(command))]
+        return "\n".join([f"{status}.", output, *notes])
 
     def _syntax_warning(self, path: str) -> str:
         error = self._draft.syntax_error(path)

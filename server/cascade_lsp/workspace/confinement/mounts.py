@@ -35,6 +35,11 @@ class Mounts:
         self._covered: list[Path] = []
         self._own_system()
 
+    @property
+    def covers(self) -> list[tuple[str, Path]]:
+        """Each layer, with the place where a command sees it."""
+        return [(str(place), layer) for place, (_, layer) in zip(self._covered, self.layers, strict=True)]
+
     def cover_all(self, needed: Iterable[Path]) -> None:
         """Makes the places where people keep data seem writable. `needed` ones get that at any cost."""
         needed = set(needed)

@@ -22,7 +22,13 @@ def checks(project: ProjectFolder) -> Iterator[Proposal]:
 
     if why := _configured(project, "ruff", "ruff.toml", ".ruff.toml"):
         lacks = None if project.has_program("ruff") else _install(project, "ruff")
-        yield Proposal("ruff", Pace.INSTANT, why, {"kind": "ruff", "paths": PATHS}, lacks)
+        keys = {"kind": "ruff", "fix": _ruff_fix(project), "paths": PATHS}
+        yield Proposal("ruff", Pace.INSTANT, why, keys, lacks)
+
+    if why := _configured(project, "black"):
+        keys = {"run": "black --check --quiet .", "fix": "black --quiet", "paths": PATHS}
+        if project.has_program("black"):  # Many projects keep the table after they have moved to ruff.
+            yield Proposal("black", Pace.LINT, why, {**keys, "options": {"test": False}})
 
     if why := _configured(project, "mypy", "mypy.ini", ".mypy.ini"):
         # A mypy from outside the project's environment would not see its dependencies.
@@ -39,6 +45,16 @@ def checks(project: ProjectFolder) -> Iterator[Proposal]:
     elif why or tests:
         lacks = None if "pytest" in installed else _install(project, "pytest")
         yield runners.pytest_check(project, why or tests[0], lacks, is_configured=bool(why))
+
+
+def _ruff_fix(project: ProjectFolder) -> str:
+    """It formats only if every file is formatted now. Otherwise a small change would gain unrelated lines."""
+    lint, said = (
+        "ruff check --fix-only --force-exclude",
+        project.ask("ruff", "format", "--check", "--no-cache"),
+    )
+    is_formatted = re.fullmatch(r"\d+ files? already formatted", said) and not _configured(project, "black")
+    return f"{lint} {{files}} && ruff format --force-exclude {{files}}" if is_formatted else lint
 
 
 def _configured(project: ProjectFolder, tool: str, *own_files: str) -> str | None:
