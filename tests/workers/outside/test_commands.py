@@ -2,6 +2,9 @@
 
 import json
 import os
+import socket
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -53,6 +56,7 @@ async def test_each_edit_that_a_change_cannot_hold_is_named_and_fails_the_attemp
         "chmod +x a.sh": "a.sh has a new file mode",
         "mkfifo pipe": "pipe is not a regular file",
         "echo A=1 > .env.example": ".env.example is kept from the agent",
+        "echo [hidden:0123abcd] > key.py": "key.py would hold the placeholder",
         "rm -r docs; echo > docs": "docs was a folder",
         "rm b; mkdir b; echo > b/c": "b/c is in a folder that was a file",
     }
@@ -124,6 +128,34 @@ async def test_a_member_of_a_repository_shows_none_of_its_history_or_keys(isolat
     write(tmp_path, {".git/config": "# only-in-git", ".env": "A=only-above", "shared.txt": "shared\n"})
     run = await engine_for(f"cat ../.git/config ../.env {tmp_path}/.git/config ../shared.txt").run(TASK)
     assert run.message == "shared"
+
+
+@SANDBOXES
+async def test_it_reaches_the_network_and_no_unix_socket_but_its_own(isolation, engine_for, server):
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as folder,
+        socket.socket(socket.AF_UNIX) as named,
+        socket.socket(socket.AF_UNIX) as abstract,
+    ):
+        for listener, name in ((named, f"{folder}/service"), (abstract, f"\0{folder}")):
+            listener.bind(name)
+            listener.listen()
+        script = f"""if True:
+            import socket as s
+            own = s.socket(s.AF_UNIX); own.bind("own"); own.listen()
+            names = ("own", "{folder}/service", "\\0{folder}")
+            print(*(s.socket(s.AF_UNIX).connect_ex(name) == 0 for name in names))
+            print(s.socket().connect_ex(("127.0.0.1", {server.url.rpartition(":")[2]})) == 0)
+        """
+        run = await engine_for("", provider={"run": [sys.executable, "-c", script]}).run(TASK)
+    assert run.message == "True False False\nTrue"
+
+
+async def test_a_folder_under_login_can_be_read_and_not_changed(engine_for, user):
+    write(user, {".aws/config": "region = north\n", ".ssh/config": "only-in-ssh\n"})
+    script = "cat ~/.aws/config ~/.ssh/config; echo changed | tee ~/.aws/config > /dev/null"
+    assert (await engine_for(script, provider={"login": ["~/.aws"]}).run(TASK)).message == "region = north"
+    assert (user / ".aws/config").read_text() == "region = north\n"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Claude Code, Codex and opencode as lanes. The programs are real, and their model is scripted."""
 
 import asyncio
+import base64
 import json
 import subprocess
 
@@ -165,6 +166,32 @@ async def test_a_key_is_held_to_the_cap_and_a_subscription_is_not(engine_for, se
     assert (run.outcome, run.known_usd) == ("verified", 0), run.attempts
     assert run.cost_usd == run.list_price_usd == pytest.approx(0.63)
     assert "$0.63 at list price" in summary.headline(engine.find(run.id))
+
+
+async def test_codex_refreshes_its_login_and_the_users_file_gets_it(engine_for, server, agents, monkeypatch):
+    def tokens(expiry, refresh):
+        account = {"https://api.openai.com/auth": {"chatgpt_account_id": "a1", "chatgpt_plan_type": "plus"}}
+        claims = base64.urlsafe_b64encode(json.dumps({"exp": expiry, **account}).encode()).rstrip(b"=")
+        token = f"e30.{claims.decode()}.c2ln"
+        return {"id_token": token, "access_token": token, "refresh_token": refresh, "account_id": "a1"}
+
+    engine, new = engine_for("codex/small"), tokens(4_000_000_000, "made-up-s3cond")
+    config, login = agents.home / ".codex/config.toml", agents.home / ".codex/auth.json"
+    settings = config.read_text().replace('env_key = "BOX_KEY"', "requires_openai_auth = true")
+    config.write_text(f'chatgpt_base_url = "{server.url}/absent"\n{settings}')
+    login.write_text(
+        json.dumps({"tokens": tokens(1, "made-up-f1rst"), "last_refresh": "2020-01-01T00:00:00Z"})
+    )
+    monkeypatch.setenv("CODEX_REFRESH_TOKEN_URL_OVERRIDE", f"{server.url}/oauth/token")
+    server.page("/oauth/token", new)
+    server.script("small", shell("codex", FIX), Say("Fixed."))
+
+    run = await engine.run(TASK)
+
+    assert (run.outcome, run.lane) == ("verified", "primary"), run.attempts
+    assert server.calls()[-1].headers["authorization"] == f"Bearer {new['access_token']}"
+    assert json.loads(login.read_text())["tokens"] == new
+    assert sorted(path.name for path in login.parent.iterdir()) == ["auth.json", "config.toml"]
 
 
 @pytest.mark.parametrize("isolation", ["namespaces", "landlock"], indirect=True)

@@ -23,12 +23,13 @@ _STATE = ".local/state"
 
 def make(home: Path, login: Mapping[str, Path], settings: Mapping[str, Path | bytes]) -> None:
     own = {Path(name).parent for name in (*login, *settings)} - {Path()} | {Path(_STATE)}
+    # No link is made above these, or what we put in them would land in the user's real folder.
     for folder in own:
         (home / folder).mkdir(parents=True, exist_ok=True)
     for name, source in settings.items():
         if isinstance(source, bytes):
             (home / name).write_bytes(source)
-        else:
+        elif not (home / name).exists():
             (home / name).symlink_to(source)
     for folder in {above for inner in own for above in inner.parents} - own:
         with suppress(FileNotFoundError):

@@ -31,11 +31,11 @@ class Command:
 
     def login(self) -> dict[str, Path]:
         """The files that it may refresh."""
-        return {name.removeprefix("~/"): Path(name).expanduser() for name in self._ref.provider.login}
+        return {name: path for name, path in self._named().items() if not path.is_dir()}
 
     def settings(self) -> dict[str, Path | bytes]:
         """What it may read of its own folder, which is otherwise hidden."""
-        return {}
+        return {name: path for name, path in self._named().items() if path.is_dir()}
 
     def folders(self) -> dict[str, str]:
         """The variables that name its own folders."""
@@ -55,6 +55,9 @@ class Command:
     def has_login(self) -> bool:
         """Whether there is any sign of one. Only a call could show that it is valid."""
         return True
+
+    def _named(self) -> dict[str, Path]:
+        return {name.removeprefix("~/"): Path(name).expanduser() for name in self._ref.provider.login}
 
     def _model_flag(self) -> list[str]:
         return [] if self._ref.name == OWN_CHOICE else ["--model", self._ref.name]
@@ -95,7 +98,8 @@ class ClaudeCode(Command):
         state = _json(self._state)
         # Those two hold the prompts of other projects, and the keys of other services.
         kept = {key: value for key, value in state.items() if key not in ("projects", "mcpServers")}
-        return {**_inside(".claude", self._folder, names), ".claude/.claude.json": json.dumps(kept).encode()}
+        own = _inside(".claude", self._folder, names)
+        return {**super().settings(), **own, ".claude/.claude.json": json.dumps(kept).encode()}
 
     def folders(self) -> dict[str, str]:
         return {"CLAUDE_CONFIG_DIR": ".claude"}
@@ -146,7 +150,7 @@ class Codex(Command):
     def settings(self) -> dict[str, Path | bytes]:
         names = ["config.toml", "hooks.json", "hooks", "AGENTS.md", "AGENTS.override.md", "rules", "skills"]
         names += [profile.name for profile in self._folder.glob("*.config.toml")]
-        return {**_inside(".codex", self._folder, names)}
+        return {**super().settings(), **_inside(".codex", self._folder, names)}
 
     def folders(self) -> dict[str, str]:
         return {"CODEX_HOME": ".codex"}

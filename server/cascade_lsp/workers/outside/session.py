@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,10 +13,10 @@ from threading import Event as Stop
 
 from cascade_lsp.config.providers import ModelRef
 from cascade_lsp.config.settings import Limits
-from cascade_lsp.errors import ModelError
 from cascade_lsp.events import Activity, Emit, Event, Notice, Stepped
 from cascade_lsp.models.cap import CapReached
 from cascade_lsp.redaction import hide, known
+from cascade_lsp.redaction.placeholders import TAGGED
 from cascade_lsp.workers.outside import bill, faults, home
 from cascade_lsp.workers.outside.presets import command_for
 from cascade_lsp.workers.outside.transcript import Transcript
@@ -30,6 +31,7 @@ from cascade_lsp.workspace.threads import off_loop
 
 _MAX_WORDS_CHARS, _MAX_STEP_CHARS, _MAX_FAULT_CHARS = 8000, 120, 300
 _LOGIN_SECONDS = 0.25
+_LEAST_USD = 1e-6
 # These lead to the user's keys, or to an agent's session in which Cascade itself may be running.
 _WAYS_OUT = re.compile(
     r"SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS|(GIT|SSH)_ASKPASS|VSCODE_\w*IPC\w*|CLAUDECODE"
@@ -37,12 +39,14 @@ _WAYS_OUT = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class OutsideAgent:
     """Stands where a `Model` does, for a provider of the kind `command`."""
 
     ref: ModelRef
     account: bill.Account
+    has_warned: bool = False
+    """The user has been told, in this run, that its cost is unknown."""
 
 
 def program_of(ref: ModelRef) -> str | None:
@@ -57,7 +61,7 @@ class Session:
     def __init__(self, agent: OutsideAgent, scratch: Scratch, start: ChangeSet, emit: Emit) -> None:
         self.edits, self.transcript = Edits(start), Transcript(self._show)
         self._ref, self._account, self._command = agent.ref, agent.account, command_for(agent.ref)
-        self._scratch, self._emit = scratch, emit
+        self._agent, self._scratch, self._emit = agent, scratch, emit
         self._is_subscription = self._command.is_subscription()
         self._folders = [scratch.workspace]
         self._login: home.Login | None = None
@@ -72,7 +76,7 @@ class Session:
         """Returns why it was stopped, or None if it finished. Raises ModelError."""
         if not (program := program_of(self._ref)):
             raise faults.missing(self._ref)
-        if self._is_past_cap(0.0) and not (self._ref.settings.price and self._ref.settings.price.is_free):
+        if self._is_past_cap:
             raise CapReached("reached the spending cap, so the agent was not started", hint=CapReached.hint)
         self._emit(Activity(f"starting {self._ref.provider_name}"))
         async with guest.beside(self._scratch, self.edits.changes, self._command.withholds) as copy:
@@ -89,7 +93,8 @@ class Session:
                     self.transcript.add(b"\n")
                     self._charge(has_ended=True)
                     stack.close()
-                    self.edits = self._without_keys(await copy.edits(), env)
+                    keys = {*known.in_environment(env), *(self._login.secrets if self._login else ())}
+                    self.edits = _without_secrets(await copy.edits(), keys)
         return self._ending(done, limits)
 
     def _prepare(
@@ -116,7 +121,7 @@ class Session:
             hidden = copy.out_of_reach([*needed, *_installation(program)])
             site.visit = replace(site.visit, hidden=hidden, env=moved)
         # With a price of the user's, the agent's own figure is not the one that counts.
-        budget = None if self._is_subscription or self._ref.settings.price else self._account.left_usd
+        budget = None if self._ref.settings.price else self._left_usd
         return [program, *command.argv(site.workspace, confined=is_confined, budget_usd=budget)[1:]], own
 
     async def _follow(
@@ -146,7 +151,7 @@ class Session:
         transcript.add(data)
         if (transcript.usage, transcript.cost_usd) != before:
             self._charge()
-        is_over = transcript.steps > self._steps or self._is_past_cap(self._cost)
+        is_over = transcript.steps > self._steps or self._is_past_cap
         if (is_over or transcript.is_hopeless) and not transcript.is_final:
             self._must_stop.set()
 
@@ -157,20 +162,27 @@ class Session:
         if cost != self._cost:
             self._cost = cost
             self._pay(cost)
-        if has_ended and cost is None and not self._is_subscription and self._account.left_usd is not None:
+        is_uncounted = cost is None and self._left_usd is not None
+        if has_ended and is_uncounted and not self._agent.has_warned:
+            self._agent.has_warned = True
             table = f'[providers.{self._ref.provider_name}.models."{self._ref.name}"]'
             advice = f" Set its `price` under {table} in your user config." * bool(transcript.calls)
-            self._emit(
-                Notice(f"The cost of {self._ref.id} is unknown, so the spending cap cannot count it.{advice}")
-            )
+            text = f"The cost of {self._ref.id} is unknown, so the spending cap cannot count it.{advice}"
+            self._emit(Notice(text))
 
-    def _is_past_cap(self, own_cost: float | None) -> bool:
-        left = self._account.left_usd
-        return left is not None and not self._is_subscription and (left < 0 if own_cost else left < 1e-6)
+    @property
+    def _left_usd(self) -> float | None:
+        """None if the spending cap does not hold for this agent."""
+        price = self._ref.settings.price
+        return None if self._is_subscription or (price and price.is_free) else self._account.left_usd
+
+    @property
+    def _is_past_cap(self) -> bool:
+        return self._left_usd is not None and self._left_usd < _LEAST_USD
 
     def _ending(self, done: Completed | None, limits: Limits) -> str | None:
         transcript = self.transcript
-        if transcript.is_over_budget or (not done and self._is_past_cap(self._cost)):
+        if transcript.is_over_budget or (not done and self._is_past_cap):
             raise CapReached("reached the spending cap, so the agent was stopped", hint=CapReached.hint)
         if not done and transcript.steps > limits.steps:
             return f"reached the step limit of {limits.steps}"
@@ -179,26 +191,8 @@ class Session:
         if done and done.status == 0 and not transcript.fault:
             return None
         last_lines = self._shown(transcript.fault or (done.output if done else "")).strip().split("\n")[-3:]
-        raise self._error(" ".join(" ".join(last_lines).split())[-_MAX_FAULT_CHARS:], done)
-
-    def _error(self, said: str, done: Completed | None) -> ModelError:
-        return faults.explained(said, done.status if done else None, self._command.how_to_log_in)
-
-    def _without_keys(self, edits: Edits, env: dict[str, str]) -> Edits:
-        """It can read its own login, which must not end up in the user's code."""
-        keys = {
-            *filter(known.is_telling, known.in_environment(env)),
-            *(self._login.secrets if self._login else ()),
-        }
-        leaking = {
-            change.path
-            for change in edits.changes
-            for key in map(str.encode, keys)
-            if key in (change.after or b"") and key not in (change.before or b"")
-        }
-        kept = ChangeSet(tuple(change for change in edits.changes if change.path not in leaking))
-        named = (f"{path} would hold the agent's login" for path in sorted(leaking))
-        return replace(edits, changes=kept, refused=(*edits.refused, *named))
+        said = " ".join(" ".join(last_lines).split())[-_MAX_FAULT_CHARS:]
+        raise faults.explained(said, done.status if done else None, self._command.how_to_log_in)
 
     def _show(self, event: Event) -> None:
         if isinstance(event, Stepped) and event.action == "say":
@@ -211,6 +205,20 @@ class Session:
         for folder in self._folders:
             text = text.replace(f"{folder}{os.sep}", "")
         return hide(text.encode(errors="replace").decode())
+
+
+def _without_secrets(edits: Edits, keys: Collection[str]) -> Edits:
+    """Neither its own login nor a placeholder from its prompt may end up in the user's code."""
+    kept, refused, keys = [], list(edits.refused), list(filter(known.is_telling, keys))
+    for change in edits.changes:
+        before, after = ((side or b"").decode(errors="replace") for side in (change.before, change.after))
+        if any(key in after and key not in before for key in keys):
+            refused.append(f"{change.path} would hold the agent's login")
+        elif set(TAGGED.findall(after)) - set(TAGGED.findall(before)):
+            refused.append(f"{change.path} would hold the placeholder of a hidden secret")
+        else:
+            kept.append(change)
+    return replace(edits, changes=ChangeSet(tuple(kept)), refused=tuple(refused))
 
 
 def _is_withheld(name: str) -> bool:

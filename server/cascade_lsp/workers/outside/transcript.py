@@ -5,8 +5,10 @@ Any other output is taken as the agent's words.
 """
 
 import re
+import shlex
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -127,12 +129,14 @@ class Transcript:
 
     def _codex(self, event: Any) -> None:
         item = at(event, "item")
+        if text_at(item, "type") not in ("", "error"):
+            self.fault = ""  # It has got past it.
         match event["type"], text_at(item, "type"):
             case "turn.started", _:
                 self._show(Activity("thinking"))
             case "item.started", "command_execution":
                 self.steps += 1
-                self._show(Stepped("run", re.sub(r"^\S*sh -l?c ", "", text_at(item, "command"))))
+                self._show(Stepped("run", _without_shell(text_at(item, "command"))))
             case "item.completed", "file_change":
                 self.steps += 1
                 for change in list_at(item, "changes"):
@@ -146,6 +150,7 @@ class Transcript:
                 )
                 usage = Usage(tokens, output, read, written)
                 self.calls[str(len(self.calls))], self.fault = ("", usage), ""
+                self._total = sum((usage for _, usage in self.calls.values()), Usage())
 
     def _opencode(self, event: Any) -> None:
         part = at(event, "part")
@@ -171,6 +176,14 @@ class Transcript:
         if text.strip():
             self._words = text
             self._show(Stepped("say", text))
+
+
+def _without_shell(command: str) -> str:
+    with suppress(ValueError):
+        match shlex.split(command[:20_000]):
+            case [_, "-c" | "-lc", script]:
+                return script
+    return command
 
 
 def _usage(uncached: int, output: int, read: int, written: int) -> Usage:

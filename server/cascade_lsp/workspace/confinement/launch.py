@@ -35,7 +35,9 @@ def _notes(folder: Path) -> list[tuple[str, str]]:
 async def launch(
     plan: Mapping[str, Any], folder: Path, env: Mapping[str, str], timeout: float, talk: Talk | None = None
 ) -> Completed:
-    """`folder` is empty, and out of the command's reach."""
+    """`folder` is empty, and out of the command's reach. `talk` is for an agent."""
+    # An agent needs the network. But through Docker's socket or the desktop's, it could act outside its copy.
+    plan = {**plan, "sockets": plan["network"] and not talk}
     command = await off_loop(lambda stop: command_for(plan, folder))
     done = await process.run(command, cwd=folder, env=env, timeout=timeout, talk=talk)
     if done.output.startswith(FAILURE):

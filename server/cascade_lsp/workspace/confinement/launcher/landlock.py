@@ -16,11 +16,11 @@ _ON_FILES = _READ_FILE | _WRITE_FILE | _TRUNCATE
 _SCOPED_SINCE, _OWN_ABSTRACT_SOCKETS, _OWN_SIGNALS = 6, 1, 2
 
 
-def restrict(writable: list[str], hidden: list[str], network: bool) -> None:
+def restrict(writable: list[str], hidden: list[str], sockets: bool) -> None:
     version = call("syscall", _CREATE_RULESET, None, 0, 1)
     if version < _OLDEST_VERSION:
         raise OSError(0, "it needs Linux 6.2 or newer")
-    scope = _OWN_SIGNALS | (0 if network else _OWN_ABSTRACT_SOCKETS) if version >= _SCOPED_SINCE else 0
+    scope = _OWN_SIGNALS | (0 if sockets else _OWN_ABSTRACT_SOCKETS) if version >= _SCOPED_SINCE else 0
     handled = struct.pack("3Q", _ON_FILES | _CHANGE_FOLDER, 0, scope)
     rules = call("syscall", _CREATE_RULESET, handled, len(handled), 0)
     _allow_reading(rules, "", hidden)

@@ -28,12 +28,12 @@ def main(folder: str) -> None:
     # Not os.environ, to which Python adds a locale.
     with open("/proc/self/environ", "rb") as file:
         env = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0") if entry.find(b"=") > 0)
-    writable = plan.get("writable")
+    writable, network, sockets = plan.get("writable"), plan["network"], plan.get("sockets", False)
     try:
         note = _notebook(f"{folder}/notes")
         kernel.prctl(kernel.SET_NO_NEW_PRIVILEGES, 1)
         if writable is None:
-            namespaces.enter(plan["network"])
+            namespaces.enter(network)
             if first := os.fork():
                 _end_with(first)
             kernel.prctl(kernel.SET_PARENT_DEATH_SIGNAL, _SIGKILL)
@@ -41,9 +41,9 @@ def main(folder: str) -> None:
         else:
             # Only an ancestor may read a process's memory, so orphans must stay ours.
             kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
-            landlock.restrict(writable, plan["hidden"], plan["network"])
+            landlock.restrict(writable, plan["hidden"], sockets)
         os.chdir(plan["cwd"])
-        listener = _watch(plan["network"], strict=writable is not None)
+        listener = _watch(network, sockets, strict=writable is not None)
     except OSError as error:
         problem = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
         os.write(2, os.fsencode(f"{FAILURE}{problem}"))
@@ -52,7 +52,7 @@ def main(folder: str) -> None:
         _become(plan["argv"], env)
     if listener is not None:
         unreadable = 0 if writable is None else errno.EACCES
-        _thread.start_new_thread(seccomp.answer, (listener, _rules(writable, note), unreadable))
+        _thread.start_new_thread(seccomp.answer, (listener, _rules(writable, network, note), unreadable))
     _end_with(command)
 
 
@@ -70,8 +70,8 @@ def _notebook(path: str) -> Callable[[str, str], None]:
     return note
 
 
-def _rules(writable: list[str] | None, note: Callable[[str, str], None]) -> seccomp.Decide:
-    sockets = SocketRules(writable, note)
+def _rules(writable: list[str] | None, network: bool, note: Callable[[str, str], None]) -> seccomp.Decide:
+    sockets = SocketRules(writable, network, note)
 
     def decide(call: str, process: int, memory: int, arguments: list[int]) -> int:
         if call in seccomp.SETTING_ATTRIBUTES:
@@ -81,16 +81,16 @@ def _rules(writable: list[str] | None, note: Callable[[str, str], None]) -> secc
     return decide
 
 
-def _watch(network: bool, strict: bool) -> int | None:
+def _watch(network: bool, sockets: bool, strict: bool) -> int | None:
     """`strict` is for Landlock, where only our answers protect the user's servers and file attributes."""
-    calls = [] if network else [*seccomp.CONNECTING, *(seccomp.SENDING if strict else ())]
+    calls = [] if sockets else [*seccomp.CONNECTING, *(seccomp.SENDING if strict and not network else ())]
     calls += seccomp.SETTING_ATTRIBUTES if strict else ()
     try:
         return seccomp.install(calls, strict) if calls else None
     except OSError:
         if strict:
             raise
-        return None  # The network is the command's own, and the plan hides the sockets that exist now.
+        return None  # The plan hides the sockets that exist now.
 
 
 def _become(argv: list[str], env: dict[bytes, bytes]) -> None:

@@ -13,9 +13,9 @@ _LONGEST_ADDRESS = 128
 
 
 class SocketRules:
-    def __init__(self, writable: list[str] | None, note: Callable[[str, str], None]) -> None:
-        """`writable` is None in namespaces, where the network is the command's own."""
-        self._writable, self._note = writable, note
+    def __init__(self, writable: list[str] | None, network: bool, note: Callable[[str, str], None]) -> None:
+        """`writable` is None in namespaces. With `network`, only Unix sockets are guarded."""
+        self._writable, self._network, self._note = writable, network, note
         self._bound: set[bytes] = set()
         self._own: set[int | str] = set()
         """Ports, and the names of Unix sockets."""
@@ -25,6 +25,8 @@ class SocketRules:
         family = int.from_bytes(address[:2], sys.byteorder)
         if family == _UNIX:
             return self._unix(call, _name(process, address[2:]))
+        if self._network:
+            return 0
         if family not in (_IPV4, _IPV6):
             return 0 if family in (_UNSPECIFIED, _NETLINK) else errno.EACCES
         port = int.from_bytes(address[2:4])
@@ -42,7 +44,8 @@ class SocketRules:
             self._own.add(name)
             return 0
         if name.startswith("\0"):
-            return 0 if self._writable is None or name in self._own else errno.ECONNREFUSED
+            has_own_network = self._writable is None and not self._network
+            return 0 if has_own_network or name in self._own else errno.ECONNREFUSED
         if not os.path.exists(name):
             return errno.ENOENT
         if name not in self._own:
