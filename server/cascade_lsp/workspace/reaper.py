@@ -18,9 +18,11 @@ def reap(mark: str, leader: int | None, older: Collection[int] = ()) -> None:
     """A process is the command's if it is in its session, has inherited its mark, or has such a parent."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while (found := _survivors(mark, leader, older)) and time.monotonic() < deadline:
-        for process in found:
-            with suppress(psutil.Error):
-                process.kill()
+        # All are paused first. Otherwise a shell would go on to its next command when its child died.
+        for step in (psutil.Process.suspend, psutil.Process.kill):
+            for process in found:
+                with suppress(psutil.Error):
+                    step(process)
         time.sleep(0.001)
     if leader is not None and sys.platform != "win32":
         with suppress(OSError):

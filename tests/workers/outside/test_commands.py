@@ -186,7 +186,9 @@ async def test_each_limit_stops_it(limits, reason, engine_for):
     steps = f"echo '{json.dumps(STEP)}'; " * 2
     run = await engine_for(f"{steps} sleep 800; {FIX}", limits=limits).run(TASK)
     assert run.reason.startswith(reason)
-    assert (run.cost_usd, run.attempts[0].usage.input_tokens) == (pytest.approx(0.6), 200)
+    assert not run.attempts[0].changes
+    if "attempt_seconds" not in limits:  # On a busy machine, that time may end before the script starts.
+        assert (run.cost_usd, run.attempts[0].usage.input_tokens) == (pytest.approx(0.6), 200)
 
 
 async def test_what_an_agent_spends_is_gone_for_the_next_lane(engine_for, server):

@@ -92,8 +92,10 @@ async def test_agents_mix_and_see_no_private_file_in_either_sandbox(isolation, e
     engine = engine_for("claude-code/small", "codex/large", files=files, workspace={"private": ["notes/"]})
     write(agents.home, {".claude/projects/other/chat.jsonl": "only-in-another-chat\n"})
     root, home = engine.root, agents.home
+    write(root, {"node_modules/.bin/own-tool": "#!/bin/sh\necho from the dependencies\n"})
+    (root / "node_modules/.bin/own-tool").chmod(0o755)
     look = f"cat .env notes/plan.md '{root}/.env' '{root}/notes/plan.md' {home}/.claude/projects/*/*"
-    look += f"; git show HEAD:.env; git -C '{root}' show HEAD:.env; cat calc.py"
+    look += f"; git show HEAD:.env; git -C '{root}' show HEAD:.env; cat calc.py; own-tool"
     server.script("small", Call("Read", file_path="README.md"), shell("claude-code", look), Say("I gave up."))
     server.script("large", shell("codex", f"{look}; {FIX}"), Say("Fixed."))
 
@@ -103,6 +105,7 @@ async def test_agents_mix_and_see_no_private_file_in_either_sandbox(isolation, e
     assert run.outcome == "verified"
     for model in ("small", "large"):
         assert "return a - b" in server.calls(model)[-1].text
+        assert "from the dependencies" in server.calls(model)[-1].text
         assert "only-in-" not in server.calls(model)[-1].text
 
 

@@ -140,6 +140,8 @@ class Codex(Command):
         # Its own sandbox cannot start inside ours.
         sandbox = "danger-full-access" if confined else "workspace-write"
         argv = [*self._ref.provider.run, "exec", "--json", *self._model_flag(), "--sandbox", sandbox]
+        # A login shell may reset PATH, and so lose the project's environment.
+        argv += ["--config", "allow_login_shell=false"]
         if effort := self._ref.settings.effort:
             argv += ["--config", f"model_reasoning_effort={json.dumps(effort)}"]
         return [*argv, "--skip-git-repo-check", "--ephemeral", "-"]
