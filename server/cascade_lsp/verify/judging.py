@@ -63,7 +63,7 @@ class Verifier:
             gate = await stack.enter_async_context(aclosing(self._gate(scratch)))
             changes, edits = _with_old_settings(result.changes, gate)
             # An edit to cascade.toml never applies, so it needs no run.
-            in_use = [f"/{edit.path}" for edit in edits if edit.path != PROJECT_FILE]
+            in_use = [edit.path or "" for edit in edits if edit.path != PROJECT_FILE]
             verdict = Verdict("unverified" if task else "passed", "only the checks' own settings change")
             if not changes and not in_use:
                 return replace(result, verdict=verdict, settings_edits=edits)
@@ -109,7 +109,10 @@ class Verifier:
             yield copy
 
     def _gate(self, scratch: Scratch, allowed: Sequence[str] = ()) -> Gate:
-        return Gate(self.config.gate, scratch, allow_edit=(*self.allow_edit, *allowed), emit=self.emit)
+        gate = Gate(self.config.gate, scratch, allow_edit=self.allow_edit, emit=self.emit)
+        for path in allowed:
+            gate.allow(path)
+        return gate
 
 
 def _with_old_settings(changes: ChangeSet, gate: Gate) -> tuple[ChangeSet, tuple[Finding, ...]]:
