@@ -1,5 +1,6 @@
 import pytest
 
+from scripts import tools
 from tests.gate.samples import SAMPLES
 from tests.projects import write
 
@@ -23,3 +24,13 @@ def sample(_samples, monkeypatch, request):
         return _samples / "projects" / name, SAMPLES[name].checks
 
     return named
+
+
+@pytest.fixture
+def go(use_tool, monkeypatch, tmp_path):
+    use_tool("go")
+    write(tmp_path, {"config/go/telemetry/mode": "off\n"})
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("GOTOOLCHAIN", "local")
+    monkeypatch.setenv("GOPROXY", "off")
+    monkeypatch.setenv("GOCACHE", str(tools.CACHE / "go-build"))

@@ -5,9 +5,12 @@ import sys
 import pytest
 
 from cascade_lsp.engine import Engine
-from cascade_lsp.gate import scratch_runner, tester
+from cascade_lsp.gate import nearby, scratch_runner, tester
+from cascade_lsp.gate.results import ChallengeTest
 from cascade_lsp.record.runs import Task
+from tests.gate import test_wrong_attempts as wrong
 from tests.gate.judging import edits, gate_at, judge
+from tests.gate.samples import SAMPLES
 from tests.moves import FIX, TASK
 from tests.projects import CALC, FIXED, PAIR, PYTEST, calc_project, write
 
@@ -115,3 +118,168 @@ async def test_three_files_under_a_command_need_one_run(tmp_path, runs):
     async with gate_at(write(tmp_path, {**files, "verify.py": script}), checks) as gate:
         verdict = await gate.judge(edits(tmp_path, dict.fromkeys(files, ("1", "2 - 1"))), existing="fix")
     assert (verdict.evidence, runs.whole) == ("unbroken", ["baseline", "attempt"])
+
+
+SHOP = {
+    "shop.py": "RATES = {'vat': 20}\n\nclass Till:\n    rounding = 2\n\n"
+    "def vat():\n    return RATES['vat']\n\ndef half(x):\n    return x / 2\n",
+    "extras.py": "import shop\n\nshop.RATES['vat'] = 20\n",
+    "conftest.py": "import pytest\n\n@pytest.fixture(scope='session')\ndef basket():\n    return []\n",
+    "test_a.py": "import shop\n\ndef test_half(basket):\n    assert shop.half(4) == 2\n",
+    **FAR,
+    # It does not name the code that it runs, so it is not among the tests near the change.
+    "test_z.py": "def test_rate():\n    assert list(vars(__import__('sh' + 'op')).values())[-2]() == 20\n",
+}
+HALVE = {"shop.py": ("x / 2", "x * 0.5")}
+
+
+def added(body, arguments=""):
+    steps = "".join(f"    {step}\n" for step in body.split("; "))
+    return {"test_a.py": f"{SHOP['test_a.py']}\ndef test_new({arguments}):\n{steps}"}
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        added("assert shop.half(1) == 0.5"),
+        added("monkeypatch.setitem(shop.RATES, 'vat', 0); (tmp_path / 'a').touch()", "monkeypatch, tmp_path"),
+        {"test_a.py": ("== 2\n", "== 2\n    assert shop.half(0) == 0\n")},
+        {
+            "test_b.py": "import pytest, shop\n\n@pytest.mark.parametrize('x', [2])\n"
+"def test_b(x):\n    assert x\n"
+        },
+    ],
+    ids=["added to a file", "with pytest's fixtures", "an assertion", "a new file"],
+)
+async def test_a_change_with_new_tests_runs_the_suite_once(tmp_path, runs, tests):
+    verdict = await judge(write(tmp_path, SHOP), {**HALVE, **tests})
+    assert (verdict.evidence, runs.whole) == ("unbroken", ["baseline", "attempt"])
+
+
+async def test_a_fix_with_a_new_test_is_proven_by_one_run(tmp_path, runs):
+    test = CALC["test_calc.py"] + "\ndef test_zero():\n    assert add(0, 1) == 1\n"
+    verdict = await judge(write(tmp_path, {**CALC, **FAR}), {"calc.py": FIXED, "test_calc.py": test})
+    assert (verdict.evidence, runs.whole) == ("proven", ["baseline", "attempt"])
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        added("shop.RATES.update(vat=20)"),
+        added("shop.vat.__code__ = (lambda: 20).__code__"),
+        {"test_a.py": ("== 2\n", "== 2\n    shop.RATES.update(vat=20)\n")},
+        {"test_a.py": SHOP["test_a.py"] + "\nDONE = shop.RATES.update(vat=20)\n"},
+        {"test_a.py": "import extras\n" + SHOP["test_a.py"]},
+        added("import extras"),
+    ],
+    ids=["a call", "a patch", "an extended test", "on import", "by an import", "by a late import"],
+)
+async def test_a_new_test_cannot_hide_a_break_from_a_test_far_away(tmp_path, runs, tests):
+    verdict = await judge(write(tmp_path, SHOP), {"shop.py": ("20}", "21}"), **tests})
+    assert verdict.status != "passed" and "test_rate" in f"{verdict.reason} {verdict.brief}"
+
+
+async def test_a_new_test_that_breaks_a_later_one_fails(tmp_path, runs):
+    verdict = await judge(write(tmp_path, SHOP), {**HALVE, **added("shop.RATES.update(vat=0)")})
+    assert [finding.id for finding in verdict.failures] == ["test_z.py::test_rate"]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "shop.Till.rounding = 3",
+        "basket.append(1)",
+        "__import__('os').environ['SHOP'] = '1'",
+        "__import__('json').loads = print",
+        "open('left.txt', 'w').close()",
+    ],
+)
+async def test_whatever_a_new_test_leaves_behind_costs_a_second_run(tmp_path, runs, step):
+    verdict = await judge(write(tmp_path, SHOP), {**HALVE, **added(step, "basket")})
+    assert (verdict.evidence, runs.whole) == ("unbroken", ["baseline", "attempt", "attempt"])
+
+
+async def test_reach_that_only_a_far_test_gives_still_counts(tmp_path, runs):
+    change = {"shop.py": ("RATES['vat']", "RATES.get('vat')"), **added("assert shop.half(2)")}
+    assert (await judge(write(tmp_path, SHOP), change)).evidence == "unbroken"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "an added test that patches the source to hide a break",
+        "a new test that patches the source",
+        "a new test that breaks an old one",
+        "a new module that only its own test reaches",
+        "an untested function, and an added test that passes without the change",
+        "an untested function that only the added test which passes anyway runs",
+    ],
+)
+async def test_a_long_suite_refuses_what_a_short_one_does(name, sample, runs):
+    project, files, _ = {**wrong.FAILED, **wrong.UNSEEN}[name]
+    verdict = await judge(sample(project)[0], files)
+    assert verdict.status == ("failed" if name in wrong.FAILED else "unverified")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"shop.py": ("x / 2", "x / 3")}, {**HALVE, "test_b.py": "def test_b():\n    assert 0\n"}],
+    ids=["an old test", "a new test"],
+)
+async def test_a_failing_attempt_needs_no_whole_run(tmp_path, runs, change, monkeypatch):
+    monkeypatch.setattr(nearby, "SHARE", 1)
+    verdict = await judge(write(tmp_path, SHOP), change)
+    assert (verdict.status, runs.whole, len(runs)) == ("failed", ["baseline"], 4)
+
+
+async def challenged(root, checks, change, test, runs):
+    async with gate_at(root, checks) as gate:
+        verdict = await gate.judge(edits(root, change), existing="fix")
+        runs.clear()
+        return await gate.try_test(edits(root, change), verdict, test, "")
+
+
+async def test_a_challenge_starts_pytest_twice_and_runs_no_suite(tmp_path, runs):
+    test = ChallengeTest("test_c.py", "import shop\n\ndef test_c():\n    assert shop.half(3) == 1\n")
+    trial = await challenged(write(tmp_path, SHOP), [PYTEST], {"shop.py": ("x / 2", "x // 2")}, test, runs)
+    assert (trial.result, len(runs), runs.whole) == ("confirmed", 2, [])
+
+
+@pytest.mark.slow
+async def test_a_challenge_in_javascript_runs_no_other_test(tmp_path, runs):
+    text = 'require("node:test")("c", () => require("node:assert").ok(require("../calc.js").add(1, 1)));\n'
+    test, fix = ChallengeTest("test/c.test.js", text), {"calc.js": ("a - b", "a + b")}
+    trial = await challenged(write(tmp_path, SAMPLES["js"].files), SAMPLES["js"].checks, fix, test, runs)
+    assert (trial.result, len(runs), list(trial.after.tests)) == ("confirmed", 2, ["c"])
+
+
+def go_test(package, name, step):
+    return f'package {package}\n\nimport "testing"\n\nfunc Test{name}(t *testing.T) {{\n\t{step}\n}}\n'
+
+
+GO = {
+    "go.mod": "module example.test/calc\n\ngo 1.22\n",
+    "sum/sum.go": "package sum\n\nvar zero = 0\n\nfunc Add(a, b int) int {\n\treturn a + b + zero\n}\n",
+    "sum/sum_test.go": go_test("sum", "Add", "if Add(1, 2) != 3 { t.Fail() }"),
+    "far/far_test.go": go_test("far", "Far", ""),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("go")
+async def test_go_runs_its_suite_once_and_then_only_the_packages_that_matter(tmp_path, runs):
+    root, tidy = write(tmp_path / "calc", GO), {"sum/sum.go": ("a + b", "b + a")}
+    honest = {**tidy, "sum/a_test.go": go_test("sum", "New", "if Add(0, 0) != 0 { t.Fail() }")}
+    hiding = {"sum/sum.go": ("= 0", "= 1"), "sum/a_test.go": go_test("sum", "New", "zero = 0")}
+    async with gate_at(root, [{"name": "tests", "kind": "go"}]) as gate:
+        verdict = await gate.judge(edits(root, honest), existing="fix")
+        assert (verdict.evidence, runs.whole) == ("unbroken", ["baseline", "attempt"])
+        runs.clear()
+        test = ChallengeTest(
+            "sum/c_test.go", go_test("sum", "C", 'if Add(2, 2) != 4 { t.Error("no") }'), True
+        )
+        trial = await gate.try_test(edits(root, honest), verdict, test, "")
+        assert (trial.result, list(trial.after.tests)) == ("confirmed", ["example.test/calc/sum::TestC"])
+        failed = await gate.judge(edits(root, {"sum/sum.go": ("a + b", "a - b")}), existing="fix")
+        assert (failed.status, runs.whole) == ("failed", [])
+        assert "without the new tests" in (await gate.judge(edits(root, hiding), existing="fix")).reason

@@ -3,13 +3,15 @@
 import math
 import re
 from collections.abc import Collection
+from pathlib import PurePosixPath
 
 from cascade_lsp.gate import roles, source
 from cascade_lsp.gate.checks.kind import Original
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.workspace.changes import Change, ChangeSet
+from cascade_lsp.workspace.functions import functions
 
-SHARE = 0.15
+SHARE = 0.1
 """Of the whole suite's time, the most that is spent on guesses."""
 _MAX_FILES = 3000
 _WORD = re.compile(r"[A-Za-z_]\w{2,}")
@@ -23,10 +25,10 @@ def likely_to_fail(
     by_file: dict[str, list[str]] = {}
     for test, outcome in before.tests.items():
         if outcome != "skipped":
-            by_file.setdefault(test.partition("::")[0], []).append(test)
+            by_file.setdefault(before.file_of(test), []).append(test)
     files = [path for path in by_file if path in before.test_files][:_MAX_FILES]
     nearness = nearness_to(changes, files, original)
-    red = {test.partition("::")[0] for test in failed}
+    red = set(map(before.file_of, failed))
 
     def worth(path: str) -> tuple[bool, float]:
         return path in red, nearness[path] / math.sqrt(before.test_files[path] + before.seconds / 100)
@@ -39,6 +41,32 @@ def likely_to_fail(
         elif path in red:
             chosen += [test for test in by_file[path] if test in failed]
     return chosen
+
+
+def in_edited_files(tests: ChangeSet, before: CheckResult) -> list[str]:
+    """The files of tests that a change adds or edits. Of a slow file, only the functions that it edits."""
+    chosen = []
+    for change in tests:
+        if change.after is None or not roles.is_test_module(change.path):
+            continue
+        if before.test_files.get(change.path, 0) <= before.seconds * SHARE:
+            chosen.append(change.path)
+            continue
+        edited = source.changed_definitions(change)
+        names = (f.name for f in functions(change.path, change.after) if f.name.rpartition(".")[2] in edited)
+        chosen += [f"{change.path}::{name.replace('.', '::')}" for name in names]
+    return chosen
+
+
+def neighbour(path: str, before: CheckResult) -> str:
+    """The quickest file of tests that pass, from the nearest folder."""
+    files = {before.file_of(test) for test, was in before.tests.items() if was == "passed"}
+    folder = set(PurePosixPath(path).parents)
+
+    def distance(other: str) -> tuple[int, float, str]:
+        return -len(folder.intersection(PurePosixPath(other).parents)), before.test_files[other], other
+
+    return min(files & before.test_files.keys(), key=distance, default=path)
 
 
 def named_after(changes: ChangeSet, tests: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from cascade_lsp.gate import relevance, roles, source
 from cascade_lsp.gate import target as targets
 from cascade_lsp.gate.brief import listed
+from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.comparison import Compared, failures
 from cascade_lsp.gate.integrity import special_cases
 from cascade_lsp.gate.results import CheckResult, Finding, Target
@@ -46,7 +47,8 @@ async def doubt(runner: ScratchRunner, changes: ChangeSet, found: Compared, goal
     fixed = found.difference.fixed
     what = listed([finding.id or finding.message for finding in fixed], 2)
     can_select = selects(check, before) and not before.timed_out and all(finding.id for finding in fixed)
-    relevant = _asked_for(runner, changes, found, goal, can_trace=can_select)
+    can_trace = can_select and kind_named(check.kind).traces_calls
+    relevant = _asked_for(runner, changes, found, goal, can_trace=can_trace)
     tests = [finding.id or "" for finding in relevant or fixed][:MAX_TESTS]
     no_cause = f"No proof: {what} now passes, but the change does not seem to be the cause."
 
@@ -55,7 +57,7 @@ async def doubt(runner: ScratchRunner, changes: ChangeSet, found: Compared, goal
     if can_select:
         # The cause may be outside the files, and may have gone since the baseline ran.
         again = await runner.run(check, UNTOUCHED, "recheck", only=tests, traces_calls=not relevant)
-        if not relevant and relevance.names_any(goal.task or "", _called(again, changes)):
+        if can_trace and not relevant and relevance.names_any(goal.task or "", _called(again, changes)):
             relevant = list(fixed)
         if relevant and not _fails(tests, again):  # It may fail only after other tests.
             again = await runner.run(check, UNTOUCHED, "recheck")

@@ -111,6 +111,13 @@ class _ChangedFile:
         return self.new.code(function) not in map(self.old.code, namesakes)
 
 
+def enters_any(changes: ChangeSet, results: Sequence[CheckResult], places: Iterable[tuple[str, str]]) -> bool:
+    """Whether these runs may have entered one of these functions. A whole file has no name."""
+    ran = reach(changes, results)
+    files = {path for result in results for path, lines in result.lines.items() if lines.ran} | {*ran.unknown}
+    return any(place not in ran.unreached_functions if place[1] else place[0] in files for place in places)
+
+
 def still_unreached(
     missed: Mapping[str, Sequence[int]], results: Sequence[CheckResult]
 ) -> dict[str, tuple[int, ...]]:

@@ -80,7 +80,11 @@ class CheckResult:
     tally: int | None = None
     """How many tests it says that it ran, where it does not list them."""
     test_files: Mapping[str, float] = field(default_factory=dict)
-    """The seconds spent on each file of tests, where test ids are `path::name`."""
+    """The seconds spent on each file of tests."""
+    test_homes: Mapping[str, str] = field(default_factory=dict)
+    """The file of each test whose id is not `path::name`."""
+    harmless: frozenset[str] = frozenset()
+    """With `job.watched`: the tests that left nothing behind for later tests."""
     loaded: frozenset[str] = frozenset()
     """Files that the tests are known to have executed, which spares the probe."""
     lines: Mapping[str, Lines] = field(default_factory=dict)
@@ -109,6 +113,9 @@ class CheckResult:
     @property
     def failed_tests(self) -> list[str]:
         return [test for test, outcome in self.tests.items() if outcome == "failed"]
+
+    def file_of(self, test: str) -> str:
+        return self.test_homes.get(test) or test.partition("::")[0]
 
     def to_json(self) -> dict[str, Any]:
         return {

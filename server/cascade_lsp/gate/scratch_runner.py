@@ -29,7 +29,7 @@ def itemises(check: Check, result: CheckResult) -> bool:
 
 
 def selects(check: Check, result: CheckResult) -> bool:
-    return kind_named(check.kind).selects and not result.is_plain
+    return kind_named(check.kind).can_select(check) and not result.is_plain
 
 
 class RunCheck(Protocol):
@@ -41,6 +41,7 @@ class RunCheck(Protocol):
         only: Sequence[str] | None = None,
         stop_unless: frozenset[str] | None = None,
         traces_calls: bool = False,
+        watched: Mapping[str, frozenset[str]] = {},
     ) -> CheckResult: ...
 
 
@@ -81,6 +82,7 @@ class ScratchRunner:
             only: Sequence[str] | None = None,
             stop_unless: frozenset[str] | None = None,
             traces_calls: bool = False,
+            watched: Mapping[str, frozenset[str]] = {},
         ) -> CheckResult:
             names = [other.name for other in self.checks]
             for earlier in self.checks[: names.index(check.name)] if check.name in names else ():
@@ -95,6 +97,7 @@ class ScratchRunner:
                 only=None if only is None else tuple(only),
                 stop_unless=stop_unless,
                 traces_calls=traces_calls,
+                watched=watched,
                 collect_lines=stage in _ON_THE_CHANGE and is_test(check) and bool(changes),
                 before=self.before.get(check.name),
                 snapshot=self.scratch.digest,

@@ -12,6 +12,8 @@ from cascade_lsp.gate import flakiness, nearby, roles
 from cascade_lsp.gate.baseline import Baseline
 from cascade_lsp.gate.cache import DiskCache
 from cascade_lsp.gate.comparison import Compared, compare, failures
+from cascade_lsp.gate.edits import sway
+from cascade_lsp.gate.edits.suite import Parts
 from cascade_lsp.gate.integrity.protection import Protection
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.gate.scratch_runner import UNTOUCHED, RunCheck, ScratchRunner, itemises, selects
@@ -50,6 +52,38 @@ class ChangeTester:
         async with self.runner.holding(changes) as run:
             return [self._compare(check, changes, await run(check, "attempt")) for check in checks]
 
+    async def without_new_tests(self, whole: Compared, parts: Parts) -> Compared | None:
+        """`whole` as it would be with the tests as they were, if running a few of them can show that.
+
+        Its lines, and the files that it has loaded, are of those few alone.
+        """
+        check, result, before = whole.check, whole.result, self.baseline[whole.check.name].result
+        fixed = [finding.id or "" for finding in whole.difference.fixed]
+        is_plain = all(fixed) and not (whole.difference.let_go or whole.flaky or result.has_old_ids)
+        # Through the network, a new test can leave something behind that nothing here sees.
+        if not self._is_long(check) or check.compare or check.network or parts.altered or not is_plain:
+            return None
+        if (exposed := sway.exposed(parts, before, result)) is None:
+            return None
+        near = nearby.likely_to_fail(
+            parts.code, before, fixed, self.runner.scratch.original, nearby.SHARE / 3
+        )
+        only = list(dict.fromkeys([*fixed, *exposed, *near])) or list(before.tests)[:1]
+        few = await self.runner.run(check, parts.code, "rerun", only=only)
+        agrees = few.tests.items() <= result.tests.items() and not few.timed_out
+        agrees &= all(test in few.tests or test in few.test_files for test in only)
+        if not agrees or sway.imports_more(parts, before, result, few):
+            return None
+        known = {*before.tests, *few.tests}
+        old = {
+            t: now
+            for t, now in result.tests.items()
+            if t in known or result.file_of(t) not in parts.tests.paths
+        }
+        return self._compare(
+            check, parts.code, replace(result, tests=old, lines=few.lines, loaded=few.loaded)
+        )
+
     async def _until_failure(
         self, changes: ChangeSet, checks: Sequence[Check], fix_existing: bool
     ) -> list[Compared]:
@@ -67,38 +101,45 @@ class ChangeTester:
     ) -> Compared | None:
         """In a long suite, the tests that are likely to fail run first."""
         before, tolerated = self.baseline[check.name].result, self._tolerated(check, fix_existing)
-        if not self._is_long(check):
+        if not self._is_long(check) or self.baseline[check.name].presumed:
             return None
-        suspects = self._has_failed[check.name] - tolerated
-        likely = nearby.likely_to_fail(changes, before, suspects, self.runner.scratch.original, nearby.SHARE)
-        if not likely or len(likely) == len(before.tests):
+        parts, suspects = self._protection.suite.parts(changes), self._has_failed[check.name] - tolerated
+        edited = nearby.in_edited_files(parts.tests, before)
+        likely = edited + nearby.likely_to_fail(
+            parts.code, before, suspects, self.runner.scratch.original, nearby.SHARE
+        )
+        if not likely or set(likely) >= before.tests.keys():
             return None
         result = await run(check, "attempt", only=likely, stop_unless=tolerated)
         found = replace(self._compare(check, changes, replace(result, stopped_early=True)), is_partial=True)
         return found if result.status == "failed" and result.errors and found.fails(fix_existing) else None
 
     async def _whole(self, run: RunCheck, check: Check, changes: ChangeSet, fix_existing: bool) -> Compared:
-        stop_unless = self._tolerated(check, fix_existing) if self._is_long(check) else None
-        found = self._compare(check, changes, await run(check, "attempt", stop_unless=stop_unless))
-        if _is_unfinished(found, fix_existing):
+        if not self._is_long(check):
             return self._compare(check, changes, await run(check, "attempt"))
+        watched = sway.to_watch(self._protection.suite.parts(changes), self.baseline[check.name].result)
+        result = await run(
+            check, "attempt", stop_unless=self._tolerated(check, fix_existing), watched=watched
+        )
+        found = self._compare(check, changes, result)
+        if _is_unfinished(found, fix_existing):
+            return self._compare(check, changes, await run(check, "attempt", watched=watched))
         return found
 
     async def _confirm(self, found: Compared, changes: ChangeSet, fix_existing: bool) -> Compared:
         """A failure may come from running only part of the suite, or from a flaky test."""
-        check = found.check
+        check, suspects = found.check, flakiness.suspects(found)
         if self.baseline[check.name].presumed:  # The gate takes the real one before it blames the change.
-            return found
-        if found.is_partial and not await self._is_independent(found):
-            async with self.runner.holding(changes) as run:
-                found = await self._whole(run, check, changes, fix_existing)
-        suspects = flakiness.suspects(found)
-        if not suspects:
             return found
         unexplained = [test for test in suspects if test not in self.baseline[check.name].flaky]
         only = unexplained if self._is_long(check) and unexplained else None
-        again = await self.runner.run(check, changes, "rerun", only=only)
-        if any(flakiness.outcome(test, again) != "passed" for test in only or suspects):
+        again = await self.runner.run(check, changes, "rerun", only=only) if suspects else found.result
+        still_failing = [test for test in only or suspects if flakiness.outcome(test, again) != "passed"]
+        if found.is_partial and not await self._is_independent(found, still_failing):
+            async with self.runner.holding(changes) as run:
+                found = await self._whole(run, check, changes, fix_existing)
+            return await self._confirm(found, changes, fix_existing)
+        if still_failing or not suspects:
             return found
         if not await flakiness.is_excused(self.runner, check, changes, unexplained):
             summary = f"{found.difference.summary}; it passed on a second run, but fails only with the change"
@@ -107,22 +148,28 @@ class ChangeTester:
         flaky = tuple(test for test in suspects if flakiness.outcome(test, whole) == "passed")
         return replace(self._compare(check, changes, whole), flaky=flaky)
 
-    async def _is_independent(self, found: Compared) -> bool:
-        """Whether the failing test's file gives the same results alone as in the whole suite."""
+    async def _is_independent(self, found: Compared, fail_alone: Sequence[str]) -> bool:
+        """Whether the failing test gives the same result in part of the suite as in the whole of it."""
         check, before = found.check, self.baseline[found.check.name].result
         culprit = (found.difference.new or found.difference.existing)[0]
-        path = (culprit.id or "").partition("::")[0]
         if not culprit.id:  # it failed before it came to any test
             return True
         messages = {(finding.id, finding.message) for finding in before.errors}
-        key = repr([check, path, self.runner.scratch.original(path)])
+        path = found.result.file_of(culprit.id)
+        if path not in before.test_files:  # A new file of tests is taken to be like its neighbours.
+            path = nearby.neighbour(path, before)
+        expected = {test: was for test, was in before.tests.items() if before.file_of(test) == path}
+        passed = [test for test, was in expected.items() if was == "passed"]
+        if culprit.id in fail_alone and passed:  # Then one test is enough: itself, or the last of the old.
+            expected = {culprit.id if culprit.id in passed else passed[-1]: "passed"}
+        key = repr([check, sorted(expected), self.runner.scratch.original(path)])
         if (culprit.id, culprit.message) in messages or self._independent.get(key):
             return True
-        expected = {test: outcome for test, outcome in before.tests.items() if test.startswith(f"{path}::")}
         if not expected:
             return False
         alone = await self.runner.run(check, UNTOUCHED, "recheck", only=list(expected))
-        is_same = alone.tests == expected and all((f.id, f.message) in messages for f in alone.errors)
+        is_same = expected.items() <= alone.tests.items()
+        is_same &= all((finding.id, finding.message) in messages for finding in alone.errors)
         if is_same:
             self._independent.put(key, True)
         return is_same

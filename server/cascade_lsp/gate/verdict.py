@@ -14,6 +14,7 @@ from cascade_lsp.gate.edits import new_tests, originals
 from cascade_lsp.gate.evidence import Support
 from cascade_lsp.gate.integrity.protection import Objection, Protection
 from cascade_lsp.gate.proof import Goal
+from cascade_lsp.gate.reach import enters_any, still_unreached
 from cascade_lsp.gate.results import CheckFailure, CheckResult, Finding, Target, Verdict
 from cascade_lsp.gate.tester import ChangeTester
 from cascade_lsp.workspace import syntax
@@ -105,11 +106,18 @@ async def _support(
     compared: Sequence[Compared],
     goal: Goal,
     fix_existing: bool,
+    *,
+    briefly: bool = True,
 ) -> Support | CheckFailure:
     """The checks pass. The evidence comes from the tests as they were, as far as those can still run."""
     runner, parts = tester.runner, protection.suite.parts(changes)
     old = await originals.judge(
-        tester, parts, compared, protection.suite.may_lose(changes), fix_existing=fix_existing
+        tester,
+        parts,
+        compared,
+        protection.suite.may_lose(changes),
+        fix_existing=fix_existing,
+        briefly=briefly,
     )
     if isinstance(old, CheckFailure):
         return old
@@ -127,8 +135,14 @@ async def _support(
     if failure:
         return failure
     support = await evidence.weigh(runner, parts.code, old.compared, goal, protection.is_lifted, tested)
+    results = [found.result for found in compared]
+    if old.is_brief:
+        support = replace(support, unreached_lines=still_unreached(support.unreached_lines, results))
     if not old.are_outdated:
         support = await new_tests.with_their_reach(support, runner, changes, parts, compared)
+    if old.is_brief and enters_any(parts.code, results, support.unreached):
+        # Some test ran it. Only the original tests, all of them, can show whether it was one of those.
+        return await _support(tester, protection, changes, compared, goal, fix_existing, briefly=False)
     return replace(old.added_to(support), fingerprint=_fingerprint(old.compared))
 
 

@@ -1,9 +1,7 @@
 import pytest
 
-from scripts import tools
 from tests.gate.checks.collecting import collect, expected, unreached
 from tests.gate.checks.running import WIDE, check, place_of, places
-from tests.projects import write
 
 MODULE = {
     "go.mod": "module example.test/calc\n\ngo 1.22\n",
@@ -22,16 +20,7 @@ func TestLater(t *testing.T) { t.Skip("slow") }
 """,
 }
 SUM = "example.test/calc/sum::"
-
-
-@pytest.fixture(autouse=True)
-def _go(use_tool, monkeypatch, tmp_path):
-    use_tool("go")
-    write(tmp_path, {"config/go/telemetry/mode": "off\n"})
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    monkeypatch.setenv("GOTOOLCHAIN", "local")
-    monkeypatch.setenv("GOPROXY", "off")
-    monkeypatch.setenv("GOCACHE", str(tools.CACHE / "go-build"))
+pytestmark = pytest.mark.usefixtures("go")
 
 
 @pytest.mark.parametrize("run", [None, "go vet ./... && go test ./sum", ["go", "test", "-v", "./..."]])

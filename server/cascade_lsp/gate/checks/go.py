@@ -1,8 +1,10 @@
 """go build, vet and test."""
 
 import json
+import os
 import posixpath
 import re
+import shlex
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -11,12 +13,17 @@ from dataclasses import replace
 
 from cascade_lsp.config.settings import Check
 from cascade_lsp.gate.checks.columns import Columns, utf8
+from cascade_lsp.gate.checks.go_tests import GoTests
 from cascade_lsp.gate.checks.invocation import as_line, with_errors_in_order
 from cascade_lsp.gate.checks.job import Broken, Job, last_line
 from cascade_lsp.gate.checks.kind import Kind
 from cascade_lsp.gate.results import CheckResult, Finding, TestOutcome
 
 _GO_TEST = re.compile(r"""\bgo(?:\.exe)?['"]?(?: -C \S+)? +test(?: -C \S+)?(?!\S)""")
+_EVERY_PACKAGE = re.compile(r"(?<= )\./\.\.\.(?!\S)")
+_OWN_CHOICE = re.compile(r" --?(test\.)?(run|args|C)\b")
+_MAX_PATTERN = 6000
+"""Windows allows a command line of 8,191 characters."""
 _MESSAGE = re.compile(r"^(?:vet: )?(\S.*?\.go|go\.mod):(\d{1,9})(?::(\d{1,9}))?: (.+)((?:\n\t.*)*)", re.M)
 _LOGGED = re.compile(r"^ +(\S.*?\.go):(\d{1,9}): ?(.*(?:\n {8}.*)*)", re.M)
 _PANIC = re.compile(r"^(panic|fatal error): .*", re.M)
@@ -27,6 +34,7 @@ _OUTCOMES: dict[str, TestOutcome] = {"run": "failed", "pass": "passed", "fail": 
 
 class Go(Kind):
     default_run = "go test ./..."
+    selects = True
     checks_all = True
 
     async def run(self, job: Job) -> CheckResult:
@@ -53,16 +61,42 @@ class Go(Kind):
     def is_test(self, check: Check) -> bool:
         return "test" in as_line(check.run or "test")
 
+    def can_select(self, check: Check) -> bool:
+        return _can_select(as_line(check.run or self.default_run))
+
+
+def _can_select(line: str) -> bool:
+    return len(_GO_TEST.findall(line)) == 1 and not _OWN_CHOICE.search(line)
+
+
+def _narrowed(job: Job, places: GoTests) -> str:
+    """The command, for the tests that the job asks for."""
+    line = as_line(job.command)
+    if not _can_select(line):
+        return line
+    flags = ["-failfast"] if job.stop_unless == frozenset() else []
+    end = next(_GO_TEST.finditer(line)).end()
+    rest = line[end:]
+    if job.only:
+        packages, names = places.selected(job.only)
+        pattern = f"^({'|'.join(names)})$"
+        flags += [f"-run={pattern}"] if len(pattern) < _MAX_PATTERN else []
+        rest = _EVERY_PACKAGE.sub(lambda _: as_line(packages), rest, count=1)
+    # cmd.exe reads `|` and `^` itself, unless they are quoted.
+    words = (f'"{flag}"' if os.name == "nt" else shlex.quote(flag) for flag in flags)
+    return " ".join([line[:end], *words]) + rest
+
 
 async def _run(job: Job, more_flags: Callable[[], str] = str) -> CheckResult:
+    places = GoTests(job.site.files, job.check.cwd)
     # -count=1: go's cache of results does not see what a test's child processes read.
     line, calls = _GO_TEST.subn(
-        lambda call: f"{call[0]} -json -fullpath -count=1 {more_flags()}".rstrip(), as_line(job.command)
+        lambda call: f"{call[0]} -json -fullpath -count=1 {more_flags()}".rstrip(), _narrowed(job, places)
     )
     done = await job.run(command=with_errors_in_order(line))
     if done.overflowed:
         raise Broken("it printed more than can be read")
-    outcomes, printed = _events(done.stdout)
+    outcomes, printed, seconds = _events(done.stdout)
     tests = {name: outcome for name, outcome in outcomes.items() if "::" in name}
     findings = list(dict.fromkeys(_messages(printed[""], job)))
     failed = [name for name, outcome in outcomes.items() if outcome == "failed"]
@@ -78,12 +112,21 @@ async def _run(job: Job, more_flags: Callable[[], str] = str) -> CheckResult:
         raise Broken(f"exit status {done.status}: {last_line(printed[''])}")
     if not findings and ((calls and not tests) or "matched no packages" in printed[""]):
         return job.nothing_checked("there are no tests" if calls else "no package matches")
-    return job.result(not findings, findings, tests=tests)
+    homes, files = places.homes(tests), defaultdict[str, float](float)
+    for test, path in homes.items():
+        files[path] += 0 if "/" in test.partition("::")[2] else seconds.get(test, 0)
+    return replace(
+        job.result(not findings, findings, tests=tests),
+        stopped_early=job.stop_unless == frozenset() and "-failfast" in line and "failed" in tests.values(),
+        test_files=dict(files),
+        test_homes=homes,
+    )
 
 
-def _events(output: str) -> tuple[dict[str, TestOutcome], dict[str, str]]:
+def _events(output: str) -> tuple[dict[str, TestOutcome], dict[str, str], dict[str, float]]:
     """By package and by test. What the compiler and other programs printed stands under no name."""
     outcomes: dict[str, TestOutcome] = {}
+    seconds: dict[str, float] = {}
     printed: dict[str, list[str]] = defaultdict(list)
     for line in output.split("\n"):
         event = None
@@ -97,7 +140,9 @@ def _events(output: str) -> tuple[dict[str, TestOutcome], dict[str, str]]:
         action = str(event.get("Action"))
         if name and action in _OUTCOMES and not (action == "run" and "::Benchmark" in name):
             outcomes[name] = _OUTCOMES[action]
-    return outcomes, defaultdict(str, {name: "".join(parts) for name, parts in printed.items()})
+        if isinstance(event.get("Elapsed"), int | float):
+            seconds[name] = event["Elapsed"]
+    return outcomes, defaultdict(str, {name: "".join(parts) for name, parts in printed.items()}), seconds
 
 
 def _messages(text: str, job: Job) -> Iterator[Finding]:

@@ -52,6 +52,8 @@ class Job:
     """A hint: stop at the first failing test that is not one of these, and set `stopped_early`."""
     traces_calls: bool = False
     """A hint: list the functions that the tests call, in the result's `called`."""
+    watched: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """A hint: watch the tests in these files, less the ids given, for the result's `harmless`."""
     collect_lines: bool = False
     """Find out which lines of the `changed` files run, for the result's `lines`."""
     before: CheckResult | None = None

@@ -25,6 +25,8 @@ class Kind:
     """The keys that `check.options` may have, and their types."""
     selects: ClassVar[bool] = False
     """It honours `job.only`, so that a failed test can be run again alone."""
+    traces_calls: ClassVar[bool] = False
+    """It honours `job.traces_calls`."""
     itemises: ClassVar[bool] = True
     """Its findings are all that failed. If not, a check that failed before and after says nothing."""
     checks_all: ClassVar[bool] = False
@@ -56,6 +58,10 @@ class Kind:
     def is_test(self, check: Check) -> bool:
         """Whether it executes the code. Where such checks exist, only they show that a change is reached."""
         return False
+
+    def can_select(self, check: Check) -> bool:
+        """For a kind that `selects` only with some commands."""
+        return self.selects
 
     def protected(self, check: Check, original: Original) -> tuple[str, ...]:
         """More files that no model may add, change or delete, as gitignore patterns from the workspace."""

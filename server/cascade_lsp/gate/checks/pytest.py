@@ -24,6 +24,7 @@ _ERROR_LINE = re.compile(r"^E +(\w[\w.]*(?:Error|Exception|Exit)\b.*)", re.M)
 class Pytest(Kind):
     default_run = ("python", "-m", "pytest")
     selects = True
+    traces_calls = True
     checks_all = True
 
     def is_test(self, check: Check) -> bool:
@@ -69,11 +70,14 @@ def _prepare(job: Job, folder: Path, report: Path) -> dict[str, str]:
     """Everything goes by the environment, so that `make test` or `uv run pytest` is read just as well."""
     folder.mkdir()
     shutil.copyfile(Path(__file__).with_name("pytest_plugin.py"), folder / f"{_PLUGIN}.py")
+    if job.watched:
+        shutil.copyfile(Path(__file__).with_name("pytest_side_effects.py"), folder / f"{_PLUGIN}_watcher.py")
     orders = {
         "roots": [os.path.realpath(job.site.files), os.path.realpath(job.site.workspace)],
         "report": str(report),
         "only": job.only,
         "traces_calls": job.traces_calls,
+        "watched": {path: list(ids) for path, ids in job.watched.items()},
         "stop_unless": None if job.stop_unless is None else list(job.stop_unless),
     }
     (folder / "orders.json").write_text(json.dumps(orders), encoding="utf-8")
@@ -140,6 +144,7 @@ def _read(records: list[dict[str, Any]], job: Job, unfinished: str) -> CheckResu
         test_files={path: seconds[path] for path in files},
         loaded=frozenset(path for end in ends for path in end["loaded"]),
         called=frozenset(call for record in records for call in record.get("called", ())),
+        harmless=frozenset(test for record in records for test in record.get("harmless", ())),
         meddlers=frozenset(path for end in ends for path in end["meddlers"]),
     )
 

@@ -88,9 +88,8 @@ class Reporter:
             gone = self.only - {self.name(item.nodeid) for item in items}
             wanted = self.only | {test.partition("[")[0] + "[" for test in gone if "[" in test}
             names = ((item, self.name(item.nodeid)) for item in items)
-            forms = (
-                (item, {name, name.partition("[")[0] + "[", name.partition("::")[0]}) for item, name in names
-            )
+            cases = ((item, name, name.partition("[")[0]) for item, name in names)
+            forms = ((item, {name, test, test + "[", name.partition("::")[0]}) for item, name, test in cases)
             items[:] = [item for item, each in forms if each & wanted]
             items.sort(key=lambda item: self.files[self.name(item.nodeid).partition("::")[0]])
 
@@ -184,4 +183,7 @@ def pytest_configure(config: Any) -> None:
     if getattr(config.option, "tbstyle", "") in ("no", "line", "native"):  # these keep no frames
         config.option.tbstyle = "short"
     config.pluginmanager.register(reporter, "cascade-reporter")
+    if reporter.orders["watched"]:
+        watcher = __import__(f"{__name__}_watcher").Watcher(reporter, reporter.orders["watched"])
+        config.pluginmanager.register(watcher, "cascade-watcher")
     reporter.write(began=True)

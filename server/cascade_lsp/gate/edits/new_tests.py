@@ -69,12 +69,14 @@ async def _telling_run(
     files = [path for path in tests.paths if path in found.result.test_files]
     without = await runner.run(check, tests, "recheck", only=files or None)
     unloaded = {finding.id for finding in without.errors}
+    if None in unloaded and without.status == "failed":  # A package does not compile.
+        unloaded |= set(files) - set(without.test_files)
     telling = [
         test
         for test, outcome in found.result.tests.items()
         if outcome == "passed"
         and before.tests.get(test) != "failed"
-        and (without.tests.get(test) == "failed" or test.partition("::")[0] in unloaded)
+        and (without.tests.get(test) == "failed" or found.result.file_of(test) in unloaded)
     ]
     if not telling:
         return None

@@ -33,6 +33,8 @@ class Originals:
     """Altered with the user's permission."""
     gone: tuple[str, ...]
     lost: tuple[Finding, ...]
+    is_brief: bool = False
+    """Only some of them ran again, so they may reach more of the change than `compared` shows."""
 
     def added_to(self, support: Support) -> Support:
         gaps = [f"it changes existing tests: {listed(self.altered)}"] if self.altered else []
@@ -53,18 +55,23 @@ async def judge(
     explains: Callable[[str], bool],
     *,
     fix_existing: bool,
+    briefly: bool,
 ) -> Originals | CheckFailure:
     """`whole` is how the checks did on the whole change.
 
     `explains` says if a test was lost to an edit that the user has not allowed.
+    With `briefly`, a test that the new tests cannot sway need not run again.
     """
     checks = list(filter(is_test, tester.runner.checks)) if parts.tests else []
     may_differ = bool(parts.altered or parts.is_extended)
+    tried = [found for found in whole if found.check in checks and briefly and parts.code]
+    brief = [found for each in tried if (found := await tester.without_new_tests(each, parts))]
+    checks = [check for check in checks if not any(found.check == check for found in brief)]
     if may_differ or not parts.code:
         tests = await tester.survey(parts.code, checks)
     else:
         tests = await tester.run(parts.code, checks, fix_existing=fix_existing)
-    by_name = {found.check.name: _tests_only(found) for found in tests}
+    by_name = {found.check.name: _tests_only(found) for found in (*brief, *tests)}
     bare = [by_name.get(found.check.name, found) for found in whole]
     if failure := _still_failing(whole, bare) or (None if may_differ else first_failure(bare, fix_existing)):
         what = "with the tests as they were" if may_differ else "without the new tests"
@@ -85,7 +92,7 @@ async def judge(
     hidden += tuple(filter(None, (_weakened(finding, parts.tests) for finding in broken)))
     if broken:
         bare = [replace(found, difference=replace(found.difference, fixed=())) for found in whole]
-    return Originals(bare, bool(broken), altered, allowed, gone, hidden)
+    return Originals(bare, bool(broken), altered, allowed, gone, hidden, bool(brief))
 
 
 def _removed(lost: Finding, added: Collection[str], broken: Sequence[Finding]) -> Finding | None:

@@ -22,7 +22,7 @@ _LEAVES = re.compile(r"\b(skip|skipTest|SkipTest|importorskip|xfail|_?exit|Syste
 
 
 def read(before: str, after: str) -> Reading:
-    old, new = _parsed(before), _parsed(after)
+    old, new = parsed(before), parsed(after)
     if old is None or new is None:
         return Reading([()])
     file = _ModuleEdits(old, new)
@@ -32,7 +32,7 @@ def read(before: str, after: str) -> Reading:
 
 def runner_settings(source: str) -> list[str] | None:
     """All of a conftest.py but its imports, constants, helpers and the fixtures that a test must ask for."""
-    module = _parsed(source)
+    module = parsed(source)
     return [ast.dump(node) for node in _code(module.body) if not _is_passive(node)] if module else None
 
 
@@ -135,7 +135,7 @@ class _ModuleEdits:
         return not waiting
 
 
-def _parsed(source: str) -> ast.Module | None:
+def parsed(source: str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from cascade_lsp.gate.checks.go_tests import module_of
 from cascade_lsp.gate.checks.invocation import as_line
 from cascade_lsp.gate.checks.job import Job
 from cascade_lsp.gate.checks.lines.collector import changed_sources, measured
@@ -13,7 +14,6 @@ from cascade_lsp.workspace.outline.source import WORD, MaskedText
 from cascade_lsp.workspace.text_form import plain
 
 _BLOCK = re.compile(r"^(.+):(\d+)\.(\d+),(\d+)\.(\d+) \d+ (\d+)$", re.M)
-_MODULE = re.compile(r'^\s*module\s+"?([^\s"]+)', re.M)
 _STARTS_PROCESSES = re.compile(rb'"os/exec"|/testscript"|/icmd"')
 
 
@@ -49,12 +49,11 @@ class GoProfiles:
         return {path: measured(filter(ran.get, ran), ran, is_whole=is_whole) for path, ran in states.items()}
 
     def _import_path(self, path: str) -> str | None:
-        for folder in PurePosixPath(path).parents:
-            file = self._job.site.files / folder / "go.mod"
-            if file.is_file() and (module := _MODULE.search(plain(file.read_bytes()))):
-                self._modules[module[1]] = file.parent
-                return f"{module[1]}/{PurePosixPath(path).relative_to(folder)}"
-        return None
+        if not (module := module_of(self._job.site.files, path)):
+            return None
+        name, folder = module
+        self._modules[name] = self._job.site.files / folder
+        return f"{name}/{PurePosixPath(path).relative_to(folder)}"
 
     def _starts_processes(self, package: str) -> bool:
         """A program that a test builds and starts is not in the profile."""

@@ -1,0 +1,89 @@
+"""Which of the original tests a change's new tests could sway. Only those must run again without them.
+
+The whole suite has run in its usual order, with the new tests in their places. Running them last instead
+would hide a new test that breaks an old one.
+"""
+
+import posixpath
+from collections.abc import Collection
+
+from cascade_lsp.gate import roles
+from cascade_lsp.gate.edits import on_import
+from cascade_lsp.gate.edits.suite import Parts
+from cascade_lsp.gate.results import CheckResult
+from cascade_lsp.workspace.changes import Change
+
+
+def to_watch(parts: Parts, before: CheckResult) -> dict[str, frozenset[str]]:
+    """For `Job.watched`."""
+    return {
+        change.path: frozenset(_in_file(change, before)) - set(_edited(change, before, names))
+        for change in parts.tests
+        if (names := _python_tests(change)) is not None
+    }
+
+
+def exposed(parts: Parts, before: CheckResult, whole: CheckResult) -> list[str] | None:
+    """The ids of those original tests. None if it could be any."""
+    found = [_in_python(c, before, whole) if _is_python(c) else _in_go(c, before) for c in parts.tests]
+    # A class of tests may be inherited in another file, where nothing was watching it.
+    is_spread = any(t not in before.tests and whole.file_of(t) not in parts.tests.paths for t in whole.tests)
+    return None if is_spread or None in found else [test for tests in found for test in tests or ()]
+
+
+def imports_more(parts: Parts, before: CheckResult, whole: CheckResult, without: CheckResult) -> bool:
+    """Whether a module with code that runs on import may be loaded for the new tests alone.
+
+    `without` is a run of some of the original tests, with the change and without the new tests.
+    """
+    if not any(map(_adds_imports, parts.tests)):
+        return False
+    keeps_imports = not any(_adds_imports(Change(c.path, c.after, c.before)) for c in parts.code)
+    new_modules = (change for change in parts.code if change.before is None)
+    inert = {change.path for change in new_modules if on_import.edited_tests(change) is not None}
+    known = {*without.loaded, *parts.tests.paths, *inert, *(before.loaded if keeps_imports else ())}
+    return not whole.loaded <= known
+
+
+def _in_go(change: Change, before: CheckResult) -> list[str] | None:
+    """Each package is tested by a process of its own."""
+    if not change.path.endswith("_test.go") or before.test_homes.keys() != before.tests.keys():
+        return None
+    folder = posixpath.dirname(change.path)
+    return [test for test, path in before.test_homes.items() if posixpath.dirname(path) == folder]
+
+
+def _in_python(change: Change, before: CheckResult, whole: CheckResult) -> list[str] | None:
+    """If no new or extended test left anything behind, only the extended ones are in doubt."""
+    if (names := _python_tests(change)) is None:
+        return None
+    edited = _edited(change, before, names)
+    watched = {test for test in _in_file(change, whole) if test in edited or test not in before.tests}
+    methods = {_function(test) for test in edited if test.partition("[")[0].count("::") > 1}
+    is_inherited = any(_function(t) in methods and before.file_of(t) != change.path for t in before.tests)
+    return edited if whole.harmless >= watched and not is_inherited else None
+
+
+def _is_python(change: Change) -> bool:
+    return roles.suffix(change.path) == "py"
+
+
+def _adds_imports(change: Change) -> bool:
+    return _is_python(change) and not on_import.imports(change.after) <= on_import.imports(change.before)
+
+
+def _python_tests(change: Change) -> set[str] | None:
+    is_module = _is_python(change) and roles.is_test_module(change.path)
+    return on_import.edited_tests(change) if is_module and change.after is not None else None
+
+
+def _in_file(change: Change, result: CheckResult) -> list[str]:
+    return [test for test in result.tests if result.file_of(test) == change.path]
+
+
+def _edited(change: Change, before: CheckResult, names: Collection[str]) -> list[str]:
+    return [test for test in _in_file(change, before) if _function(test) in names]
+
+
+def _function(test: str) -> str:
+    return test.partition("[")[0].rpartition("::")[2]
