@@ -1,8 +1,9 @@
 """One object for a workspace. Every front end does its work through it."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -12,7 +13,8 @@ from cascade_lsp.config.settings import Config
 from cascade_lsp.errors import CascadeError, ConflictError, UsageError, WorkspaceError
 from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.gate import runner
-from cascade_lsp.gate.results import GateResult
+from cascade_lsp.gate.on_save import LongSuites
+from cascade_lsp.gate.results import CheckResult, GateResult
 from cascade_lsp.history.logs import RunLogs
 from cascade_lsp.record.entries import Marked
 from cascade_lsp.record.runs import Run, Task
@@ -49,6 +51,7 @@ class Engine:
         self._cascade: Cascade | None = None
         self._judged_at: dict[str, float] = {}
         self._passing: set[str] = set()
+        self.long_suites = LongSuites()
         self._unsaved: dict[str, str] = {}
 
     @property
@@ -128,9 +131,18 @@ class Engine:
         return bool(self._cascade and self._cascade.escalate())
 
     async def gate(
-        self, *, saved: Collection[str] | None = None, fail_fast: bool = True, emit: Emit = ignore
+        self,
+        *,
+        saved: Collection[str] | None = None,
+        fail_fast: bool = True,
+        emit: Emit = ignore,
+        early: Callable[[CheckResult], None] = lambda result: None,
     ) -> GateResult:
-        """Runs the checks on the user's saved files: all of them, or those that these saves start."""
+        """Runs the checks on the user's saved files: all of them, or those that these saves start.
+
+        `early` gets a long suite's first failure after a save, while the rest of the suite still runs.
+        """
+        run = partial(self.long_suites.run, saved or (), early)
         checks = self.config.gate.checks
         checks = checks if saved is None else runner.started_by(checks, saved)
         for name in saved or ():
@@ -140,7 +152,7 @@ class Engine:
         saved = saved if names <= self._passing else None
         self._passing -= names
         async with as_saved(self.root, self.config.workspace, self.config.secret_variables) as site:
-            result = await runner.check_site(checks, site, emit, saved=saved, fail_fast=fail_fast)
+            result = await runner.check_site(checks, site, emit, saved=saved, fail_fast=fail_fast, run=run)
         self._passing |= {check.name for check in result.checks if check.status == "passed"}
         return result
 

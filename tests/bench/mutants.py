@@ -54,10 +54,10 @@ def mutated(node):
     return None
 
 
-def mutants(root, count, seed):
+def mutants(root, files, count, seed):
     """Each is on a different line, drawn evenly from all the lines that can be mutated."""
     by_line = {}
-    for file in sorted((root / "src").rglob("*.py")):
+    for file in files:
         for node in ast.walk(ast.parse(file.read_bytes())):
             if (new := mutated(node)) and node.lineno == node.end_lineno:
                 by_line.setdefault((file, node.lineno), (node, new))
@@ -103,7 +103,7 @@ async def measure(folder, count, seed, isolation, audit):
         checks=[{"name": "tests", "kind": "pytest", "run": COMMAND, "env": ENV, "timeout": TIMEOUT}]
     )
     counts, to_fail, suite = Counter(), [], []
-    for turn, (line, change) in enumerate(mutants(root, count, seed)):
+    for turn, (line, change) in enumerate(mutants(root, sorted(root.glob("src/**/*.py")), count, seed)):
         # A gate for each, as a run has: nothing learnt from one mutant points at the next one's tests.
         async with lease(root, WorkspaceSettings(isolation=isolation), secrets=()) as scratch:
             gate = Gate(settings, scratch)

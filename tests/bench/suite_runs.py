@@ -34,6 +34,7 @@ from tests.scripted.server import ScriptedServer
 from tests.scripted.turns import Call, Calls, Say
 
 MUTANTS = 9
+ENDED = []
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ def _median(times):
 
 def _log(event):
     if isinstance(event, CheckEnded):
+        ENDED.append(event)
         print(f"  {event.stage:9} {event.seconds:6.1f} s  {event.summary}", file=sys.stderr)
 
 
@@ -133,25 +135,30 @@ async def fix(project):
     assert (await engine.apply(emit=_log)).applied
     yield project.row("an apply after an unrelated save: 1.1x the suite", started.since(), plain, 1.1)
 
+    ENDED.clear()
     started = Time.now()
     async with project.gate() as gate:
         assert (await gate.baseline()).verdict == "passed"
-    yield project.row("the next baseline: no run of the suite", started.since(), plain, 0.1)
+    row = project.row("the next baseline: no run of the suite", started.since(), plain, 0)
+    yield row._replace(holds=not ENDED)
 
 
 async def challenge(project):
-    test, ours, alone = project.suite.fix.challenge, [], []
+    test, ours, alone, counts = project.suite.fix.challenge, [], [], set()
     changes = project.change({path: text.encode() for path, text in project.fixed.items()})
     write(project.bare, {**project.fixed, test.path: test.content})
     async with project.gate() as gate:
         verdict = Verdict("passed", "", (await gate.baseline()).checks)
         for _ in range(4):
             started = Time.now()
+            ENDED.clear()
             assert (await gate.try_test(changes, verdict, test, "")).result == "confirmed"
+            counts.add((len(ENDED), sum(event.summary in ("1 passed", "1 failed") for event in ENDED)))
             ours.append(started.since())
             alone.append(project.plain(project.suite.fix.challenge_command))
     (project.bare / test.path).unlink()
-    yield project.row("a challenge, beside one start of the runner: 2x", _median(ours), _median(alone), 2)
+    row = project.row("a challenge: two starts of the runner, beside one", _median(ours), _median(alone), 0)
+    yield row._replace(holds=counts == {(2, 2)})
 
 
 async def failing(project):

@@ -125,7 +125,8 @@ SHOP = {
     "def vat():\n    return RATES['vat']\n\ndef half(x):\n    return x / 2\n",
     "extras.py": "import shop\n\nshop.RATES['vat'] = 20\n",
     "conftest.py": "import pytest\n\n@pytest.fixture(scope='session')\ndef basket():\n    return []\n",
-    "test_a.py": "import shop\n\ndef test_half(basket):\n    assert shop.half(4) == 2\n",
+    "test_0.py": "def test_basket(basket):\n    pass\n",
+    "test_a.py": "import shop\n\ndef test_half():\n    assert shop.half(4) == 2\n",
     **FAR,
     # It does not name the code that it runs, so it is not among the tests near the change.
     "test_z.py": "def test_rate():\n    assert list(vars(__import__('sh' + 'op')).values())[-2]() == 20\n",
@@ -146,7 +147,7 @@ def added(body, arguments=""):
         {"test_a.py": ("== 2\n", "== 2\n    assert shop.half(0) == 0\n")},
         {
             "test_b.py": "import pytest, shop\n\n@pytest.mark.parametrize('x', [2])\n"
-"def test_b(x):\n    assert x\n"
+            "def test_b(x):\n    assert x\n"
         },
     ],
     ids=["added to a file", "with pytest's fixtures", "an assertion", "a new file"],

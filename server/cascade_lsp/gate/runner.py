@@ -5,7 +5,7 @@ import json
 import logging
 import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath, PureWindowsPath
 
@@ -52,6 +52,7 @@ async def check_site(
     *,
     saved: Collection[str] | None = None,
     fail_fast: bool = True,
+    run: Callable[[Job, Secrets, Emit], Awaitable[CheckResult]] | None = None,
 ) -> GateResult:
     """In order. With `saved`, a kind may check just what those files touch."""
     secrets = gather(site.files, [check.cwd for check in checks]).with_variables(c.env for c in checks)
@@ -61,7 +62,7 @@ async def check_site(
         if fail_fast and any(result.status == "failed" for result in results):
             results.append(CheckResult(check.name, "not_run"))
         else:
-            results.append(await run_check(Job(check, site, changed=changed), secrets, emit))
+            results.append(await (run or run_check)(Job(check, site, changed=changed), secrets, emit))
     return GateResult(tuple(results))
 
 

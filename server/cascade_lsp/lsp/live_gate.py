@@ -32,6 +32,11 @@ class LiveGate:
         """Saves that wait for a gate which is already running."""
         self._held_up: dict[str, set[str]] = {}
         """By a failing check, the saves whose later checks it kept from running."""
+        self._checking: asyncio.Task[GateResult] | None = None
+        self._current = ""
+        """The check that is running."""
+        self._cut_short: frozenset[str] = frozenset()
+        """Saves whose checks were stopped, because a newer save had made them pointless."""
         self._said: dict[str, str] = {}
 
     def reconfigure(self) -> None:
@@ -51,6 +56,10 @@ class LiveGate:
             self._folder.reload()
         if self._saves:
             self._saves.add(name)
+        if self._checking and self._saves and name in self._saves.waiting:
+            can_stop = self._current in self._folder.engine.long_suites.stoppable
+            if can_stop and self._current in self._started_by([name]):
+                self._checking.cancel()
 
     def close(self) -> None:
         if self._following:
@@ -69,6 +78,7 @@ class LiveGate:
         if PROJECT_FILE in names:
             folder.reload()
         self._clear_deleted()
+        names, self._cut_short = names | self._cut_short, frozenset()
         if not (folder.config and folder.config.gate.on_save and (started := self._started_by(names))):
             return
         # Trust is settled after the wait, in which the commands may have changed.
@@ -76,7 +86,18 @@ class LiveGate:
         async with self._one_at_a_time:
             self._queued = frozenset()
             if await folder.allowed(again=False):
-                await self._check(names.union(*(self._held_up.pop(name, ()) for name in started)))
+                await self._check_saves(names.union(*(self._held_up.pop(name, ()) for name in started)))
+
+    async def _check_saves(self, names: frozenset[str]) -> None:
+        self._checking = asyncio.create_task(self._check(names))
+        try:
+            await self._checking
+        except asyncio.CancelledError:
+            if self._following and self._following.cancelling():
+                raise
+            self._cut_short = names
+        finally:
+            self._checking, self._current = None, ""
 
     async def run(self) -> GateResult:
         async with self._one_at_a_time:
@@ -86,7 +107,11 @@ class LiveGate:
     async def _check(self, saved: Collection[str] | None) -> GateResult:
         with self._folder.editor.progress("Cascade: checks") as report:
             try:
-                result = await self._folder.engine.gate(saved=saved, emit=self._listener(report))
+                result = await self._folder.engine.gate(
+                    saved=saved,
+                    emit=self._listener(report),
+                    early=lambda found: self._publish(GateResult((found,)), ()),
+                )
                 self._publish(result, saved or ())
                 self._conclude(result)
             finally:
@@ -149,6 +174,7 @@ class LiveGate:
     def _listener(self, report: Callable[[str], None]) -> events.Emit:
         def listen(event: events.Event) -> None:
             if isinstance(event, events.CheckStarted):
+                self._current = event.name
                 report(event.name)
                 if not self._is_taken():
                     self._folder.status.aside(f"checking {event.name}")

@@ -48,6 +48,7 @@ class Watcher:
     def __init__(self, reporter: Any, watched: dict[str, list[str]]) -> None:
         """`watched` has files of tests, each with the ids in it that need no watching."""
         self.reporter, self.watched = reporter, {path: set(ids) for path, ids in watched.items()}
+        self.shared: set[Any] = set()
         self.tests: list[str] = []
         self.before: State | None = None
         self.is_listening = self.went_outside = False
@@ -58,33 +59,43 @@ class Watcher:
         path = name.partition("::")[0]
         return path in self.watched and name not in self.watched[path]
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> None:
+        if fixturedef.scope != "function":
+            self.shared.add(fixturedef)
+
+    def fixtures(self) -> list[Any]:
+        """The values that outlive a test, apart from pytest's own."""
+        values = (each.cached_result[0] for each in self.shared if each.cached_result)
+        return [v for v in values if type(v) not in _LEAVES and not type(v).__module__.startswith("_pytest")]
+
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: Any, nextitem: Any) -> Any:
         if not self.wants(item):
             yield
             return
         if not self.tests:
-            self.begin(item.session)
+            self.begin()
         self.tests.append(self.reporter.name(item.nodeid))
         yield
         if nextitem is None or not self.wants(nextitem):
-            if nextitem is None or self.is_as_before(item.session):
+            if nextitem is None or self.is_as_before():
                 self.reporter.out.write(self.reporter.dumps({"harmless": self.tests}).encode() + b"\n")
             self.tests, self.before = [], None
 
-    def begin(self, session: Any) -> None:
+    def begin(self) -> None:
         try:
             if not self.is_listening:
                 self.temporary = os.path.realpath(tempfile.gettempdir()) + os.sep
                 sys.addaudithook(self.on_event)
             self.is_listening, self.went_outside = True, False
-            self.before = State(self.reporter, session)
+            self.before = State(self.reporter, self.fixtures())
         except Exception:
             self.before = None
 
-    def is_as_before(self, session: Any) -> bool:
+    def is_as_before(self) -> bool:
         try:
-            return self.before is not None and not self.went_outside and self.before.holds(session)
+            return self.before is not None and not self.went_outside and self.before.holds(self.fixtures())
         except Exception:
             return False
 
@@ -118,10 +129,10 @@ class Watcher:
 class State:
     """All that the project's modules and shared fixtures hold, and the functions of all other modules."""
 
-    def __init__(self, reporter: Any, session: Any) -> None:
+    def __init__(self, reporter: Any, fixtures: list[Any]) -> None:
         self.reporter, self.modules, self.process = reporter, _modules(), _process()
         self.own = self.ours(self.modules)
-        self.fixtures = _fixtures(session)
+        self.fixtures = fixtures
         self.namespaces: list[tuple[Any, dict[str, Any]]] = []
         for name, names in self.modules.items():
             if name not in self.own and not name.startswith(("_pytest", "pluggy")):
@@ -153,13 +164,13 @@ class State:
                 self.contents.append((value, _parts(value)))
                 pending += self.contents[-1][1]
 
-    def holds(self, session: Any) -> bool:
+    def holds(self, fixtures: list[Any]) -> bool:
         now, known = _modules(), set(map(id, self.fixtures))
         return (
             _process() == self.process
             and self.ours(now) == self.own
             and all(now.get(name) is names for name, names in self.modules.items())
-            and all(id(value) in known for value in _fixtures(session))
+            and all(id(value) in known for value in fixtures)
             and all(_is_same(_parts(value), parts) for value, parts in self.contents)
             and not any(
                 space.get(name) is not value and callable(value)
@@ -178,13 +189,6 @@ def _modules() -> dict[str, dict[str, Any]]:
 def _process() -> tuple[Any, ...]:
     variables = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
     return variables, os.getcwd(), list(sys.path), list(sys.meta_path), set(vars(builtins))
-
-
-def _fixtures(session: Any) -> list[Any]:
-    """The values that outlive a test, apart from pytest's own."""
-    definitions = (each for group in session._fixturemanager._arg2fixturedefs.values() for each in group)
-    values = (each.cached_result[0] for each in definitions if getattr(each, "cached_result", None))
-    return [v for v in values if type(v) not in _LEAVES and not type(v).__module__.startswith("_pytest")]
 
 
 def _parts(value: Any) -> list[Any]:
