@@ -95,6 +95,7 @@ async def test_uv_installs_a_wheel_with_the_flag_and_no_question(server, engine_
         ("python install.py", None, "nobody to ask about an install. Add --allow-install"),
         ("python install.py", DECLINE, "you declined the install"),
         (None, INSTALL, "Set `install` under [workspace]"),
+        ("echo dial tcp: lookup proxy: no such host && exit 1", INSTALL, "No model can fix that"),
         ("no-such-installer", INSTALL, "No model can fix that"),
     ],
 )

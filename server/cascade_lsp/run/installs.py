@@ -25,6 +25,7 @@ _MAX_OUTPUT_CHARS = 1500
 _OUT_OF_REACH = re.compile(
     r"connection (refused|reset|error|timed out)|failed to establish|name resolution|could not resolve host"
     r"|dns error|network is unreachable|error sending request|ECONN|ENOTFOUND|EAI_AGAIN|ETIMEDOUT"
+    r"|no such host|unknown ?host|dial tcp|proxyconnect|failed to connect|name or service not known"
     r"|certificate verify|\bE?40[137]\b.{0,20}(unauthori|forbidden|proxy)|no space left|read-only file system"
     r"|permission denied|activated virtualenv|externally.managed",
     re.I,
