@@ -22,8 +22,8 @@ from cascade_lsp.config.gateway import load
 from cascade_lsp.gateway.serve import running
 from tests.scripted.turns import Say
 
-FORMATS = ("anthropic", "openai")
-PATHS = {"anthropic": "/v1/messages", "openai": "/v1/chat/completions"}
+FORMATS = ("anthropic", "openai", "responses")
+PATHS = {"anthropic": "/v1/messages", "openai": "/v1/chat/completions", "responses": "/v1/responses"}
 ROUTER = {"classifier_target": "box/judge", "weak_target": "box/small", "strong_target": "box/large"}
 PRICES = {"small": (1, 2), "large": (10, 20), "judge": (3, 4)}
 TASK = [{"role": "user", "content": "Fix the parser"}]
@@ -54,7 +54,7 @@ def configure(server, kind="openai", *, router=None, escalation=None, model=None
 
 @dataclass
 class Answer:
-    """What an SDK made of a reply, in the same words for both."""
+    """What an SDK made of a reply, in the same words for each format."""
 
     headers: object
     model: str
@@ -62,8 +62,8 @@ class Answer:
     calls: list
     stop: str
     usage: tuple
-    message: dict
-    """As the client would send it back."""
+    message: dict | list
+    """As the client would send it back. For Responses, a list of items."""
 
     @property
     def source(self):
@@ -77,6 +77,35 @@ def _http(sdk):
     return sdk.DefaultHttpxClient(verify=False, trust_env=False, limits=limits)
 
 
+def request(client, messages=TASK, max_tokens=64, **keys):
+    if client != "responses":
+        return {"model": "auto", "max_tokens": max_tokens, "messages": messages, **keys}
+    items = [item for said in messages for item in (said if isinstance(said, list) else [said])]
+    return {"model": "auto", "max_output_tokens": max_tokens, "input": items, "store": False, **keys}
+
+
+def tools(client, *names):
+    schema = {"type": "object", "properties": {"command": {"type": "string"}}}
+    if client == "anthropic":
+        return [{"name": name, "input_schema": schema} for name in names]
+    functions = [{"name": name, "parameters": schema} for name in names]
+    return [{"type": "function", **(f if client == "responses" else {"function": f})} for f in functions]
+
+
+def results(client, answer, text="fine"):
+    """What a client sends after it has run the calls of `answer`."""
+    if client == "anthropic":
+        ids = [block["id"] for block in answer.message["content"] if block["type"] == "tool_use"]
+        blocks = [{"type": "tool_result", "tool_use_id": call_id, "content": text} for call_id in ids]
+        return [{"role": "user", "content": blocks}]
+    if client == "openai":
+        return [
+            {"role": "tool", "tool_call_id": c["id"], "content": text} for c in answer.message["tool_calls"]
+        ]
+    calls = [item for item in answer.message if "call_id" in item]
+    return [{"type": f"{call['type']}_output", "call_id": call["call_id"], "output": text} for call in calls]
+
+
 class Gateway:
     def __init__(self, url, process=None):
         self.url, self.process = url, process
@@ -87,12 +116,12 @@ class Gateway:
 
     def ask(self, client="openai", messages=TASK, *, stream=False, session="one", headers=None, **keys):
         headers = {**({"x-session-id": session} if session else {}), **(headers or {})}
-        keys = {"model": "auto", "max_tokens": 64, "messages": messages, "extra_headers": headers, **keys}
-        return self._anthropic(stream, keys) if client == "anthropic" else self._openai(stream, keys)
+        keys = {**request(client, messages, **keys), "extra_headers": headers}
+        return getattr(self, f"_{client}")(stream, keys)
 
     def post(self, client="openai", *, headers=None, **keys):
         """Without an SDK, for the bytes."""
-        body = {"model": "auto", "max_tokens": 64, "messages": TASK, **keys}
+        body = request(client, **keys)
         return self.http.post(PATHS[client], json=body, headers={"x-session-id": "one", **(headers or {})})
 
     def metric(self, name, **labels):
@@ -134,6 +163,28 @@ class Gateway:
         usage = (counts.prompt_tokens, counts.completion_tokens, cached)
         message, text = choice.message.to_dict(exclude_none=True), choice.message.content or ""
         return Answer(headers, reply.model, text, calls, choice.finish_reason, usage, message)
+
+    def _responses(self, stream, keys):
+        if stream:
+            from openai.lib.streaming.responses import ResponseStreamState
+
+            state, text = ResponseStreamState(input_tools=openai.omit, text_format=openai.omit), ""
+            with self.openai.responses.create(**keys, stream=True) as events:
+                for event in events:
+                    state.handle_event(event)
+                    text += event.delta if event.type == "response.output_text.delta" else ""
+            headers, reply = events.response.headers, event.response
+            assert text == reply.output_text
+        else:
+            raw = self.openai.responses.with_raw_response.create(**keys)
+            headers, reply = raw.headers, raw.parse()
+        calls = [
+            (item.name, json.loads(item.arguments)) for item in reply.output if item.type == "function_call"
+        ]
+        counts = reply.usage
+        usage = (counts.input_tokens, counts.output_tokens, counts.input_tokens_details.cached_tokens)
+        items = [item.to_dict(exclude_none=True) for item in reply.output]
+        return Answer(headers, reply.model, reply.output_text, calls, reply.status, usage, items)
 
 
 @contextlib.contextmanager
@@ -217,6 +268,10 @@ def tool_turns(client, *steps):
             call = {"type": "tool_use", "id": call_id, "name": "bash", "input": {"command": command}}
             answer = {"type": "tool_result", "tool_use_id": call_id, "content": result}
             messages += [{"role": "assistant", "content": [call]}, {"role": "user", "content": [answer]}]
+        elif client == "responses":
+            call = {"call_id": call_id, "name": "bash", "arguments": json.dumps({"command": command})}
+            messages.append({"type": "function_call", **call})
+            messages.append({"type": "function_call_output", "call_id": call_id, "output": result})
         else:
             function = {"name": "bash", "arguments": json.dumps({"command": command})}
             call = {"id": call_id, "type": "function", "function": function}

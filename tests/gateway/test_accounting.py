@@ -29,6 +29,13 @@ async def test_the_gateway_and_the_model_client_both_count_thinking_tokens(start
     assert recorded_calls(1)[0][3] == 5020
 
 
+def test_a_cost_that_the_provider_reports_is_used_for_that_model_alone(start, models, client, stream):
+    models.always("unpriced", Say(usage=(1000, 100), cost=0.5))
+    gateway = start(router={"weak_target": "box/unpriced"})
+    gateway.ask(client, stream=stream), gateway.ask(client, stream=stream, model="unpriced")
+    assert [row[4:] for row in recorded_calls(3)[1:]] == [(0.5, 0.012), (0.5, 0.5)]
+
+
 @pytest.mark.parametrize(
     ("said", "meant"),
     [("MAX_TOKENS", "max_tokens"), ("model_length", "max_tokens"), ("content_filter: x", "refusal")],

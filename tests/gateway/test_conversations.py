@@ -8,7 +8,7 @@ import pytest
 
 from cascade_lsp.config import paths
 from tests import projects
-from tests.gateway.rig import FINE, PATHS, STUCK, TASK, recorded_calls, tool_turns, vote
+from tests.gateway.rig import FINE, PATHS, STUCK, TASK, configure, in_thread, recorded_calls, tool_turns, vote
 from tests.scripted.turns import Call, Hang, Say, Status
 
 AT_ONCE = {"confirmations": 1}
@@ -60,18 +60,37 @@ def test_a_reason_stays_text_in_its_header(start, models):
     assert len(headers["x-cascade-route-detail"]) <= 300
 
 
-def test_only_the_latching_turn_carries_the_hand_over_note(start, models, client, kind):
+def test_the_hand_over_note_stays_in_its_place_on_later_turns(start, models, client, kind):
     gateway = start(kind, escalation=AT_ONCE)
     models.script("judge", STUCK)
-    for _ in range(2):
-        gateway.ask(client, tool_turns(client, ("t1", "ls", "a.py")))
-    first, second = models.calls("large")
-    last = first.body["messages"][-1]
-    assert last["role"] == "user" and "taking over" in str(last) and "it keeps failing" in str(last)
-    assert "taking over" not in second.text
+    steps = [("t1", "ls", "a.py"), ("t2", "ls b", "b.py")]
+    gateway.ask(client, tool_turns(client, steps[0]))
+    gateway.ask(client, tool_turns(client, *steps))
+    gateway.ask(client, tool_turns(client, ("t3", "a child's call", "c.py")), headers=CHILD)
+    first, second, child = (c.body.get("input") or c.body["messages"] for c in models.calls("large"))
+    assert (
+        first[-1]["role"] == "user" and "taking over" in str(first[-1]) and "keeps failing" in str(first[-1])
+    )
+    assert second[: len(first)] == first and str(second).count("taking over") == 1
+    assert "taking over" not in str(child)
 
 
-@pytest.mark.parametrize("header", ["x-claude-code-session-id", "x-switchyard-session-id", "x-session-id"])
+def test_the_note_survives_a_restart_and_a_moved_cache_marker(models, tmp_path):
+    configure(models, "anthropic", escalation=AT_ONCE)
+    models.vendor = {"large": "anthropic"}
+    models.script("judge", STUCK)
+    models.script("large", Say("one", reasoning="Hm"))
+    marked = {"type": "text", "text": TASK[0]["content"], "cache_control": {"type": "ephemeral"}}
+    with in_thread(tmp_path) as gateway:
+        answer = gateway.ask("anthropic", [{"role": "user", "content": [marked]}])
+    with in_thread(tmp_path) as gateway:
+        gateway.ask("anthropic", [*TASK, answer.message, {"role": "user", "content": "go on"}])
+    assert models.refusals == [] and "Hm" in models.calls("large")[1].text
+
+
+@pytest.mark.parametrize(
+    "header", ["x-claude-code-session-id", "x-switchyard-session-id", "x-session-id", "session-id"]
+)
 def test_children_share_the_latch_and_other_callers_do_not(start, models, header):
     gateway = start(escalation=AT_ONCE)
     models.script("judge", STUCK)
@@ -102,6 +121,30 @@ def test_without_a_session_header_the_opening_names_the_conversation(start, mode
             == "escalation_latch"
         )
     assert caplog.text.count("x-session-id") == 1
+
+
+def test_a_new_conversation_with_the_same_opening_words_starts_afresh(start, models, client):
+    gateway = start(escalation=AT_ONCE)
+
+    def source(*call_ids):
+        steps = [(call_id, "ls", "a.py") for call_id in call_ids]
+        return gateway.ask(client, tool_turns(client, *steps), session=None).source.removeprefix(
+            "escalation_"
+        )
+
+    models.script("judge", STUCK)
+    assert [source(), source("a1")] == ["latch", "latch"]
+    assert [source(), source("b1"), source("b1", "b2")] == ["weak"] * 3
+    assert source("a1", "a2") == "latch"
+    models.script("judge", STUCK)
+    assert [source(), source()] == ["latch", "weak"]
+
+
+def test_a_child_of_codex_is_routed_as_a_child(start):
+    gateway = start(model={"subagents": {"target": "box/large"}})
+    asked = [{"session-id": "s", "thread-id": thread} for thread in ("s", "child")]
+    sources = [gateway.ask("responses", session=None, headers=headers).source for headers in asked]
+    assert sources == ["escalation_weak", "subagent"]
 
 
 def test_a_spent_judge_lets_turns_stream_live_for_that_agent_alone(start, models):

@@ -8,20 +8,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cascade_lsp.config.providers import ModelRef, Provider
-from cascade_lsp.gateway import judge_choice
+from cascade_lsp.gateway import hand_over, judge_choice
 from cascade_lsp.gateway.fitting import RequestAdapter
 from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.target import TargetModel
 from cascade_lsp.gateway.turn import read_turn
 from cascade_lsp.gateway.wire import reading
 from cascade_lsp.gateway.wire.documents import EventSplitter, renamed
-from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI
+from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI, RESPONSES
 from cascade_lsp.routing import judge
 
 YES, NO = '{"escalate": true, "reason": "a {loop}"}', '{"escalate": false, "reason": "fine"}'
 FIELDS = (
     "model type text content id name input function arguments source tool_use tool_result tool_use_id "
-    "tool_call_id thinking signature image image_url url cache_control"
+    "tool_call_id thinking signature image image_url url cache_control function_call reasoning "
+    "function_call_output custom_tool_call tool_search_output input_text input_image namespace custom"
 )
 WORDS = st.sampled_from(FIELDS.split())
 VALUES = st.recursive(
@@ -35,7 +36,8 @@ BLOCKS = st.lists(
 )
 MESSAGES = st.fixed_dictionaries(
     {"role": st.sampled_from(["user", "assistant", "tool", "system"])},
-    optional={"content": WORDS | BLOCKS, "tool_calls": BLOCKS, "tool_call_id": VALUES},
+    optional={"content": WORDS | BLOCKS, "tool_calls": BLOCKS, "type": WORDS}
+    | dict.fromkeys(["tool_call_id", "call_id", "output", "arguments", "tools"], VALUES),
 )
 
 
@@ -89,19 +91,15 @@ def test_renaming_changes_only_the_top_level_model(before, after):
 @settings(max_examples=150)
 @given(st.lists(MESSAGES, min_size=1, max_size=3), st.sampled_from(["system", "tools", "stop"]), VALUES)
 def test_a_request_of_any_shape_is_fitted_or_refused_and_never_changed(messages, key, value):
-    raw = json.dumps({"model": "auto", "messages": messages, key: value}).encode()
-    for wire in (ANTHROPIC, OPENAI):
+    for wire in (ANTHROPIC, OPENAI, RESPONSES):
+        raw = json.dumps({"model": "auto", wire.history_key: messages, key: value}).encode()
         turn = read_turn(wire, raw, {}, {})
-        (
-            turn.conversation("auto"),
-            reading.task(messages),
-            reading.recent(messages, 9),
-            reading.steps(messages),
-        )
-        for kind in ("anthropic", "openai"):
+        said = turn.messages
+        turn.conversation("auto"), reading.task(said), reading.recent(said, 9), reading.steps(said)
+        note = hand_over.note_for(turn, hand_over.sealed(turn, "it loops"))
+        assert not note or note.text.endswith("it loops")
+        for kind in ("anthropic", "openai", "responses"):
             target = TargetModel(ModelRef("box", "m", Provider(kind=kind, base_url="http://127.0.0.1")), None)
             with contextlib.suppress(Refusal):
-                assert (
-                    json.loads(RequestAdapter(target, target, note="note").request(turn)[1])["model"] == "m"
-                )
+                assert json.loads(RequestAdapter(target, target, note=note).request(turn)[1])["model"] == "m"
         assert turn.body == json.loads(raw)

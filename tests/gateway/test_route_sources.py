@@ -1,4 +1,4 @@
-"""Each route source, through both SDKs, to both kinds of target, streamed and not."""
+"""Each route source, in each format, to each kind of target, streamed and not."""
 
 import json
 import select
@@ -10,7 +10,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.gateway.rig import FINE, PATHS, PATIENCE, STUCK, TASK, vote
+from tests.gateway.rig import FINE, PATHS, PATIENCE, STUCK, TASK, request, vote
 from tests.scripted.server import ScriptedServer
 from tests.scripted.turns import Drop, Hang, Raw, Say, Status
 
@@ -100,10 +100,16 @@ def _slowly(chunk):
 
 
 @pytest.mark.parametrize("ping", ['event: ping\ndata: {"type": "ping"}\n\n', ": keep-alive\n\n"])
-def test_pings_do_not_reset_the_idle_limit(start, models, ping):
-    gateway = start("anthropic", router={"gated_idle_ms": 200})
+def test_a_model_that_only_pings_is_not_idle(start, models, ping):
+    gateway = start("anthropic", router={"gated_idle_ms": 2000, "gated_max_duration_ms": 2500})
     models.script("small", Raw(more=_slowly(ping)))
-    answer = gateway.ask("anthropic", stream=True)
+    assert gateway.ask("anthropic", stream=True).headers["x-cascade-route-reason"] == "timeout"
+
+
+def test_a_silent_model_is_idle(start, models):
+    gateway = start(router={"gated_idle_ms": 200})
+    models.script("small", Hang(after=2))
+    answer = gateway.ask(stream=True)
     assert (answer.source, answer.headers["x-cascade-route-reason"]) == ("escalation_fallback", "idle")
 
 
@@ -162,20 +168,23 @@ def test_no_header_leaves_before_the_verdict(start, models):
 def test_a_latched_turn_streams_before_the_upstream_has_finished(start, models, client, kind):
     gateway = start(kind, escalation={"confirmations": 1})
     models.script("judge", STUCK)
-    body = {"model": "auto", "max_tokens": 9, "stream": True, "messages": TASK}
+    body, session = request(client, stream=True), {"x-session-id": "one"}
+    end = {"anthropic": "message_stop", "openai": "[DONE]", "responses": "response.completed"}[client]
     for _ in ("the turn that latches", "a later one"):
-        models.script("large", paused := Hang(Say("first... and the rest"), after=3))
-        with gateway.http.stream("POST", PATHS[client], json=body) as response:
+        models.script(
+            "large", paused := Hang(Say("first... and the rest"), after=5 if kind == "responses" else 3)
+        )
+        with gateway.http.stream("POST", PATHS[client], json=body, headers=session) as response:
             lines = response.iter_lines()
             assert any("first..." in line for line in lines)
             paused.release()
-            assert ("message_stop" if client == "anthropic" else "[DONE]") in "".join(lines)
+            assert end in "".join(lines)
 
 
 def test_a_live_stream_that_breaks_ends_in_an_error(start, models, client, kind):
     gateway = start(kind, escalation={"confirmations": 1})
     models.script("judge", STUCK)
-    models.script("large", Drop(after=3))
+    models.script("large", Drop(after=5 if kind == "responses" else 3))
     with pytest.raises((anthropic.APIError, openai.APIError), match="box/large"):
         gateway.ask(client, stream=True)
 

@@ -26,7 +26,7 @@ def test_the_judge_gets_its_own_key_and_nothing_of_the_callers(start, models, cl
     gateway.ask(client, headers=PRIVATE)
     weak, judge, strong = models.calls()
     for call in (weak, strong):
-        assert call.headers["authorization"] == f"Bearer {KEY}"
+        assert [value for value in call.headers.values() if KEY in value] in ([KEY], [f"Bearer {KEY}"])
         assert "cookie" not in call.headers
     seen = str(judge.headers) + judge.text
     assert judge.headers["x-api-key"] == ("judges-key" if kind == "anthropic" else None)
@@ -38,6 +38,41 @@ def test_a_keyed_target_gets_the_betas_but_not_the_callers_credential(start, mod
     headers = models.calls("small")[0].headers
     assert headers["anthropic-beta"] == "tools-private"
     assert KEY not in str(headers)
+
+
+def test_a_key_goes_in_one_header(start, models, client, monkeypatch):
+    monkeypatch.setenv("BEDROCK_KEY", "bedrocks-key")
+    models.vendor = {"small": "bedrock", "large": "bedrock"}
+    providers = {
+        "keyed": models.provider("anthropic", api_key_env="BEDROCK_KEY"),
+        "box": models.provider("anthropic", auth="passthrough"),
+    }
+    router = {"weak_target": "keyed/small", "classifier_target": "keyed/judge"}
+    gateway = start(router=router, providers=providers)
+    gateway.ask(client), gateway.ask(client, model="large", headers={"x-api-key": KEY})
+    assert models.refusals == []
+    assert [models.calls(name)[0].headers["x-api-key"] for name in ("small", "large")] == [
+        "bedrocks-key",
+        KEY,
+    ]
+
+
+def test_a_companys_headers_query_and_fields_reach_the_target(start, models, client, kind, monkeypatch):
+    monkeypatch.setenv("CORP_KEY", "corporate-secret")
+    tuned = {"small": {"effort": "high", "extra_body": {"service_tier": "flex"}}}
+    settings = {"headers": {"x-team": "ledger"}, "header_env": {"api-key": "CORP_KEY"}, "query": {"v": "1"}}
+    providers = {"corp": models.provider(kind, models=tuned, **settings)}
+    gateway = start(router={"weak_target": "corp/small"}, providers=providers)
+    models.script("small", Status(401, "corporate-secret is no key"))
+    assert "[key] is no key" in gateway.post(client).text
+    (call,) = models.calls("small")
+    assert call.path == f"{PATHS[kind]}?v=1"
+    assert (call.headers["x-team"], call.headers["api-key"]) == ("ledger", "corporate-secret")
+    assert call.body["service_tier"] == "flex" and 'effort":"high"' in call.text
+    if client == kind == "anthropic":
+        gateway.anthropic.messages.count_tokens(model="auto", messages=TASK)
+        assert models.requests[-1].path == "/v1/messages/count_tokens?v=1"
+        assert "service_tier" not in models.requests[-1].body
 
 
 def test_a_cookie_set_by_a_target_goes_nowhere(start, models):
@@ -131,17 +166,19 @@ def test_a_bad_body_gets_a_400_in_the_clients_format_that_names_the_fault(start,
         (_nested(201), "limit of 200"),
         (_nested(100_000), "limit of 200"),
         ('{"messages": []}', "`model`"),
-        ('{"model": "auto", "messages": "hi"}', "`messages`"),
+        ('{"model": "auto", "messages": 1}', "must be"),
         ('{"model": "auto", "messages": [{}]}', "role"),
         ('{"model": "auto", "messages": [{"role": "user", "content": [1]}]}', "content"),
     ]
+    key = "input" if client == "responses" else "messages"
     for body, named in bad:
+        body = body.replace("messages", key) if isinstance(body, str) else body
         response = gateway.http.post(PATHS[client], content=body)
         assert response.status_code == 400
         assert named in response.json()["error"]["message"]
         assert (response.json().get("type") == "error") == (client == "anthropic")
     assert not models.calls()
-    assert gateway.http.post(PATHS[client], content=_nested(200)).status_code == 200
+    assert gateway.http.post(PATHS[client], content=_nested(200).replace("messages", key)).status_code == 200
 
 
 @pytest.mark.parametrize(("method", "path", "status"), [("GET", "/v1/messages", 405), ("POST", "/v2", 404)])

@@ -1,4 +1,4 @@
-"""Either client format to either kind of target, and a history that moves between models."""
+"""Each client format to each kind of target, and a history that moves between models."""
 
 import json
 import re
@@ -9,11 +9,13 @@ import pytest
 from pydantic import TypeAdapter
 
 from cascade_lsp.config.providers import ModelRef, Provider
+from cascade_lsp.gateway import quirks
 from cascade_lsp.gateway.fitting import RequestAdapter
 from cascade_lsp.gateway.target import TargetModel
 from cascade_lsp.gateway.turn import read_turn
 from cascade_lsp.gateway.wire.formats import OPENAI
-from tests.gateway.rig import FINE, PATHS, STUCK, TASK, tool_turns
+from tests.gateway.rig import PATHS, STUCK, TASK, results, tool_turns
+from tests.scripted.formats import FORMATS
 from tests.scripted.turns import Call, Calls, Raw, Say, Status
 
 SCHEMA = {"type": "object", "properties": {"cache_control": {"type": "string"}}}
@@ -30,9 +32,11 @@ def test_calls_text_stop_reasons_and_usage_arrive(start, models, client, kind, s
     first, second, third = (gateway.ask(client, stream=stream) for _ in range(3))
     assert (first.text, first.calls) == ("Looking ✓", [("read", {"path": "café.py"}), ("list", {})])
     assert first.usage == (100, 20, 60)
-    stops = (
-        ["tool_use", "max_tokens", "end_turn"] if client == "anthropic" else ["tool_calls", "length", "stop"]
-    )
+    stops = {
+        "anthropic": ["tool_use", "max_tokens", "end_turn"],
+        "openai": ["tool_calls", "length", "stop"],
+        "responses": ["completed", "incomplete", "completed"],
+    }[client]
     assert [first.stop, second.stop, third.stop] == stops
 
 
@@ -45,12 +49,15 @@ def test_translated_replies_pass_the_sdks_strict_validation(start, models, clien
             anthropic.types.RawMessageStreamEvent,
             {"thinking": THINKING},
         )
+    elif client == "responses":
+        whole, event, keys = openai.types.responses.Response, openai.types.responses.ResponseStreamEvent, {}
     else:
         whole, event = openai.types.chat.ChatCompletion, openai.types.chat.ChatCompletionChunk
         keys = {"stream_options": {"include_usage": True}}
-    assert "Hm" in TypeAdapter(whole).validate_json(gateway.post(client, **keys).text).to_json()
+    whole, event = TypeAdapter(whole), TypeAdapter(event)
+    assert "Hm" in whole.validate_json(gateway.post(client, **keys).text).to_json()
     events = re.findall(r"^data: (\{.*)", gateway.post(client, stream=True, **keys).text, re.MULTILINE)
-    assert len([TypeAdapter(event).validate_json(data) for data in events]) > 5
+    assert len([event.validate_json(data) for data in events]) > 5
 
 
 def test_a_same_format_request_changes_only_in_its_model(start, models, client):
@@ -59,6 +66,7 @@ def test_a_same_format_request_changes_only_in_its_model(start, models, client):
         '{ "novel": {"model": "auto", "n": 1.50},\n "model" : "%s", "max_tokens": 9,'
         ' "messages": [{"role": "user", "content": "caf\\u00e9 \\"model\\": \\"auto\\""}] }'
     )
+    body = body.replace("messages", "input") if client == "responses" else body
     assert gateway.http.post(PATHS[client], content=body % "auto").status_code == 200
     assert models.calls("small")[0].text == body % "small"
 
@@ -195,31 +203,6 @@ def test_untidy_streamed_calls_become_separate_calls(start, models, pieces):
     assert answer.usage[0] > 0
 
 
-@pytest.mark.parametrize(("client", "kind"), [("anthropic",) * 2, ("anthropic", "openai"), ("openai",) * 2])
-def test_each_target_gets_back_only_its_own_reasoning(start, models, client, kind, stream):
-    gateway = start(kind, escalation=AT_ONCE)
-    models.script("small", Say("one", reasoning="WEAK THOUGHT"))
-    models.script("large", Say("two", reasoning="STRONG THOUGHT"))
-    models.script("judge", FINE, STUCK)
-    messages, keys = list(TASK), {"thinking": THINKING} if client == "anthropic" else {}
-    for _ in range(3):
-        answer = gateway.ask(client, messages, stream=stream, **keys)
-        messages += [answer.message, {"role": "user", "content": "go on"}]
-    assert "WEAK THOUGHT" in models.calls("small")[1].text
-    assert not any("WEAK THOUGHT" in call.text for call in models.calls("large") + models.calls("judge"))
-    assert "STRONG THOUGHT" in models.calls("large")[1].text
-    if client == kind:
-        assert models.calls("large")[1].body["messages"][3] == messages[3]
-
-
-def test_a_fallback_turns_reasoning_is_kept_from_the_weak_target(start, models):
-    gateway = start("anthropic")
-    models.script("small", Status(400, "prompt is too long"))
-    models.script("large", Say("one", reasoning="STRONG THOUGHT"))
-    gateway.ask("anthropic", [*TASK, gateway.ask("anthropic").message, *TASK])
-    assert models.calls("small")[1].body["messages"][1]["content"] == [{"type": "text", "text": "one"}]
-
-
 def test_reasoning_of_unknown_origin_is_dropped_once_it_is_refused(start, models):
     gateway = start("anthropic")
     models.always(
@@ -254,6 +237,23 @@ def test_tool_ids_become_valid_unique_and_stay_paired(start, models, client, kin
     assert long[:4] == short
 
 
+def test_calls_numbered_from_zero_on_every_turn_get_ids_that_the_client_has_not_seen(start, models, kind):
+    gateway = start(kind, router={"classifier_target": None}, escalation={"signals": ["loop"]})
+
+    def numbered(asked):
+        wire = FORMATS[kind]
+        frames = "".join(map(wire.frame, wire.events(Call("bash", command="make"), asked)))
+        return Raw(re.sub(r'"(call|toolu)_\d+"', '"call_0"', frames))
+
+    models.always("small", numbered)
+    for client in ("anthropic", "responses"):
+        messages = list(TASK)
+        while (answer := gateway.ask(client, messages, stream=True, session=client)).calls:
+            messages += [answer.message, *results(client, answer, "Error: no rule")]
+        ids = set(re.findall(r'"(?:tool_use_id|call_id)": "([^"]+)', json.dumps(messages)))
+        assert (answer.source, len(ids)) == ("escalation_latch", 4)
+
+
 def _marked(client):
     messages = tool_turns(client, ("t1", "ls", "a.py"))
     messages[0] = {"role": "user", "content": [{"type": "text", "text": "Fix", "cache_control": MARKER}]}
@@ -270,6 +270,7 @@ def _marked(client):
     }
 
 
+@pytest.mark.parametrize("client", ["anthropic", "openai"])
 def test_cache_markers_go_only_where_they_are_understood(start, models, client, kind):
     start(kind).ask(client, **_marked(client))
     sent = models.calls("small")[0].text
@@ -278,6 +279,7 @@ def test_cache_markers_go_only_where_they_are_understood(start, models, client, 
     assert json.dumps(SCHEMA) in json.dumps(json.loads(sent))
 
 
+@pytest.mark.parametrize("client", ["anthropic", "openai"])
 def test_a_target_that_rejects_cache_markers_is_not_sent_them_again(start, models, client):
     gateway = start("anthropic")
     rejection = Status(400, "cache_control: Extra inputs are not permitted")
@@ -294,6 +296,17 @@ def test_the_other_name_for_the_output_limit_is_learnt(start, models):
     gateway.ask("anthropic"), gateway.ask("anthropic")
     assert [call.body.get("max_completion_tokens") for call in models.calls("small")] == [None, 64, 64]
     assert gateway.post("openai").status_code == 400  # A client's own field is its own to mend.
+
+
+def test_an_output_limit_that_the_target_states_is_learnt_until_it_expires(start, models, monkeypatch):
+    gateway = start("openai")
+    rejection = Status(400, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]")
+    models.always("small", lambda request: rejection if request.body["max_tokens"] > 8192 else Say())
+    with monkeypatch.context() as patch:
+        patch.setattr(quirks, "LIFETIME_SECONDS", 0)
+        gateway.ask("anthropic", max_tokens=9000)
+    gateway.ask("anthropic", max_tokens=9000), gateway.ask("anthropic", max_tokens=9000)
+    assert [call.body["max_tokens"] for call in models.calls("small")] == [9000, 8192, 9000, 8192, 8192]
 
 
 def test_a_request_is_held_to_the_models_own_output_limit(start, models):

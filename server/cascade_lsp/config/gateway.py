@@ -223,9 +223,8 @@ def _router_faults(router: RouterSettings, settings: GatewaySettings) -> Iterato
     for key, name in router.models():
         try:
             ref = settings.model(name)
-            if ref.provider.auth != "passthrough":
-                ref.provider.key()
-            elif key == "classifier_target":
+            ref.provider.credentials(with_key=ref.provider.auth != "passthrough")
+            if ref.provider.auth == "passthrough" and key == "classifier_target":
                 problem = (
                     f"a judge never gets a caller's credentials, and [providers.{ref.provider_name}] is "
                     "passthrough; declare a second provider for the same host, with its own api_key_env"

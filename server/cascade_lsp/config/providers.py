@@ -30,7 +30,7 @@ def _preset(kind: Kind, base_url: str, api_key_env: str | None = None) -> dict[s
 
 BUILT_IN = {
     "anthropic": _preset("anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
-    "openai": _preset("openai", "https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "openai": _preset("responses", "https://api.openai.com/v1", "OPENAI_API_KEY"),
     "openrouter": _preset("openai", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     "gemini": _preset("openai", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
     "ollama": _preset("ollama", "http://127.0.0.1:11434"),

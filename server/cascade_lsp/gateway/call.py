@@ -8,13 +8,13 @@ from dataclasses import replace
 import aiohttp
 from yarl import URL
 
+from cascade_lsp.gateway.conversion import ReplyConversion
 from cascade_lsp.gateway.fitting import RequestAdapter
 from cascade_lsp.gateway.refusal import Refusal, message_in
 from cascade_lsp.gateway.turn import TurnRequest
 from cascade_lsp.gateway.upstream import MAX_REPLY_BYTES, ConnectFailed, Response, Upstream
 from cascade_lsp.gateway.wire import documents
 from cascade_lsp.gateway.wire.formats import OPENAI
-from cascade_lsp.gateway.wire.reply import ReplyWriter
 from cascade_lsp.models.messages import Usage
 
 MAX_ERROR_BYTES = 1 << 20
@@ -38,6 +38,12 @@ class BrokenReply(Exception):
         self.error_event = error_event
         """The end of a relayed stream, with the target's own error event."""
 
+    @property
+    def refusal(self) -> Refusal:
+        """Responses reports a prompt that is too long inside a stream, and an agent must learn of that."""
+        overflow = Refusal(400, str(self), sent=(None, b""))
+        return overflow if self.cause == "cut_short" and overflow.too_long else Refusal(502, str(self))
+
 
 class TargetCall:
     def __init__(
@@ -50,36 +56,30 @@ class TargetCall:
         self.headers: dict[str, str] = {}
         self.billable = False
         """The target may have done work: it was reached, and did not refuse."""
-        self.progress = 0
-        """Grows with all that arrives but pings."""
         self.seconds = 0.0
         self._started = time.monotonic()
         self._response: Response | None = None
-        self._events: documents.EventSplitter | None = None
-        self._writer: ReplyWriter | None = None
+        self._conversion: ReplyConversion | None = None
         self._sent, self._size = b"", 0
-        self._whole: list[bytes] = []
         self._is_held = False
         self._silence: float | None = self.target.timeout
 
     async def open(self) -> None:
         """Raises `Refusal` for an error status, and `BrokenReply` if there is no answer."""
         response, turn = await self._accepted(self.target.url), self.turn
-        content_type = response.headers.get("content-type", "")
-        if "text/event-stream" in content_type:
-            self._events = documents.EventSplitter()
-        if turn.format is not self.target.format or turn.streams != bool(self._events):
-            self._writer = turn.format.writer(self.reply, turn.body, self.target.signature)
+        is_stream = "text/event-stream" in response.headers.get("content-type", "")
+        self._conversion = ReplyConversion(turn, self.target, self._reader, is_stream)
         self.headers = _passed_on(response)
         self.headers["content-type"] = "text/event-stream" if turn.streams else "application/json"
 
     async def count_tokens(self) -> bytes:
-        return await self._short_body(await self._accepted(self.target.url / "count_tokens"))
+        url = self.target.url.with_path(f"{self.target.url.path}/count_tokens", keep_query=True)
+        return await self._short_body(await self._accepted(url, only_counts=True))
 
-    async def _accepted(self, url: URL) -> Response:
-        refused: set[str] = set()
+    async def _accepted(self, url: URL, *, only_counts: bool = False) -> Response:
+        changes: set[str] = set()
         while True:
-            body, self._sent = self._adapter.request(self.turn, refused)
+            body, self._sent = self._adapter.request(self.turn, changes, only_counts=only_counts)
             response = self._response = await self._post(url)
             if response.status == 200:
                 return response
@@ -88,14 +88,18 @@ class TargetCall:
                 raise BrokenReply(
                     "unreachable", f"{self.target.id} answered {response.status}; check its base_url"
                 )
-            said = await self._short_body(response)
+            said = self._without_keys(await self._short_body(response))
             response.close()
             sent = (self.target.format, said)
             refusal = Refusal(response.status, message_in(said), _passed_on(response), sent)
-            name = self._adapter.to_leave_out(self.turn, body, refusal)
-            if name is None or name in refused:
+            change = self._adapter.change_for(self.turn, body, refusal)
+            if change is None or change in changes:
                 raise refusal
-            refused.add(name)
+            changes.add(change)
+
+    def _without_keys(self, said: bytes) -> bytes:
+        """Some servers echo the key that they reject, and the gateway's keys are not the caller's to see."""
+        return self.target.credentials.hidden_in(said.decode("latin-1")).encode("latin-1")
 
     async def _post(self, url: URL) -> Response:
         target, self.billable = self.target, True
@@ -115,7 +119,7 @@ class TargetCall:
 
     async def read(self) -> bytes:
         """What has become ready for the client, perhaps nothing. Call it until the reply has ended."""
-        assert self._response
+        assert self._response and self._conversion
         try:
             data = await self._response.content.readany()
         except aiohttp.ClientError as error:
@@ -126,61 +130,22 @@ class TargetCall:
         if self._size > self._max_bytes:
             raise BrokenReply("oversized", f"{self.target.id} sent more than {self._max_bytes} bytes")
         try:
-            ready = self._read_events(self._events, data) if self._events else self._read_whole(data)
+            ready = self._conversion.feed(data, self._response.content.at_eof())
         except (ValueError, *documents.MISSHAPEN):
             raise BrokenReply("unreadable", f"{self.target.id} sent a reply that cannot be read") from None
         if self.reply.error:
-            raise BrokenReply(
-                "cut_short", f"{self.target.id} broke off: {self.reply.error}", b"" if self._writer else ready
-            )
+            said = self.target.credentials.hidden_in(self.reply.error)
+            event = b"" if self._conversion.writer else self._without_keys(ready)
+            raise BrokenReply("cut_short", f"{self.target.id} broke off: {said}", event)
         if not data and self.reply.stop and self.target.format is OPENAI and not self._is_held:
             self._reader.end()  # Some servers send no [DONE], and the client has had all of the reply.
         if not data and not self.reply.ended:
             raise BrokenReply("cut_short", f"{self.target.id} ended its stream before the reply was complete")
-        return self._written(self._writer) if self._writer else ready
-
-    def _read_whole(self, data: bytes) -> bytes:
-        self._whole.append(data)
-        self.progress += not data.isspace()  # Some servers keep a connection open with blank lines.
-        if self._response and not self._response.content.at_eof():
-            return b""
-        whole = b"".join(self._whole)
-        document = documents.parse(whole)
-        if document.get("error"):
-            self.reply.error = message_in(whole)
-            return b""
-        self._reader.whole(document)
-        return documents.renamed(whole, document.get("model"), self.turn.body["model"])
-
-    def _read_events(self, events: documents.EventSplitter, data: bytes) -> bytes:
-        return b"".join([self._relayed(event) for event in events.feed(data)])
-
-    def _relayed(self, event: bytes) -> bytes:
-        data, name = documents.data_of(event), self.turn.body["model"]
-        if data == b"[DONE]":
-            self._reader.end()
-        if not data.startswith(b"{") or self.reply.ended:
-            return event
-        document = documents.parse(data)
-        if document.get("error"):
-            self.reply.error = message_in(data)
-            return event
-        self.progress += document.get("type") != "ping" and not event.startswith(b"event: ping")
-        self._reader.event(document)
-        if document.get("type") == "message_start":
-            return documents.renamed(event, document["message"].get("model"), name, depth=2)
-        return documents.renamed(event, document.get("model"), name)
-
-    def _written(self, writer: ReplyWriter) -> bytes:
+        if not self._conversion.writer:
+            return ready
         if self.reply.ended:
             self.reply.usage = self.usage
-        if not self.turn.streams:
-            return documents.dump(writer.whole()) if self.reply.ended else b""
-        return writer.advance() if self.progress else b""
-
-    @property
-    def is_translated_stream(self) -> bool:
-        return self._writer is not None and self.turn.streams
+        return self._conversion.translated()
 
     @property
     def usage(self) -> Usage:
@@ -190,7 +155,8 @@ class TargetCall:
         written = sum(len(part.text) for part in self.reply.parts) // 4
         if usage.input_tokens:
             return replace(usage, output_tokens=max(usage.output_tokens, written), estimated=True)
-        return Usage(documents.estimated_tokens(self._sent), usage.output_tokens or written, estimated=True)
+        sent = documents.estimated_tokens(self._sent)
+        return replace(usage, input_tokens=sent, output_tokens=usage.output_tokens or written, estimated=True)
 
     @property
     def is_drained(self) -> bool:
@@ -210,7 +176,7 @@ class TargetCall:
             self._response.close()
 
     async def hold(self, idle: float, duration: float) -> bytes:
-        """The whole reply, within both limits in seconds."""
+        """The whole reply, within both limits in seconds. Pings count: a thinking model sends only those."""
         self._is_held = True
         if idle <= self.target.timeout:  # The limit below always comes first, so one timer will do.
             self._silence = None
@@ -221,18 +187,18 @@ class TargetCall:
             async with limit:
                 await self.open()
                 while not self.reply.ended:
-                    progress = self.progress
                     held.append(await self.read())
-                    if self.progress > progress and not self.reply.ended:
+                    if not self.reply.ended:
                         limit.reschedule(min(end, loop.time() + idle))
             await self.drain()
+            return b"".join(held)
         except TimeoutError:
             if limit.when() == end:
                 raise BrokenReply("timeout", f"{self.target.id} took more than {duration:g} s") from None
             raise BrokenReply("idle", f"{self.target.id} was silent for {idle:g} s") from None
         finally:
             self.close()
-        return b"".join(held)
+            held.clear()  # A fault's traceback would keep it, for as long as the fallback takes.
 
 
 def _passed_on(response: Response) -> dict[str, str]:

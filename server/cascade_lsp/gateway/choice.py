@@ -67,7 +67,8 @@ class ClassifierRouter:
         trigger = self._router.classify_trigger
         if trigger == "new_session" or not self._judge.has_budget(exchange):
             return False
-        return trigger == "every_request" or bool(reading.request_in(exchange.turn.messages[-1]))
+        spoken = [message for message in exchange.turn.messages if message.role != "system"]
+        return trigger == "every_request" or any(map(reading.request_in, spoken[-1:]))
 
     async def _classify(self, exchange: Exchange, held: str | None) -> tuple[str, Decision]:
         name, decision = held or self._default, Decision(FAIL_OPEN, "budget")

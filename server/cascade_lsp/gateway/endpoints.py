@@ -1,5 +1,6 @@
 """The gateway's HTTP routes."""
 
+import contextlib
 import logging
 from collections.abc import Mapping
 
@@ -13,14 +14,20 @@ from cascade_lsp.gateway.choice import FixedRouter
 from cascade_lsp.gateway.escalation import ERROR
 from cascade_lsp.gateway.exchange import Exchange, Services
 from cascade_lsp.gateway.refusal import Refusal
-from cascade_lsp.gateway.routes import Routes
-from cascade_lsp.gateway.turn import SESSION_HEADERS, read_turn
+from cascade_lsp.gateway.routes import AnyRouter, Routes
+from cascade_lsp.gateway.turn import SESSION_HEADERS, TurnRequest, read_turn
 from cascade_lsp.gateway.wire.documents import dump, estimated_tokens
-from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI, Format
+from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI, RESPONSES, Format
+from cascade_lsp.gateway.wire.responses.request import stored_state
 
 log = logging.getLogger(__name__)
 COUNT_TOKENS = "/v1/messages/count_tokens"
-_TURNS = ("/v1/messages", "/v1/chat/completions", COUNT_TOKENS)
+_TURNS = {
+    "/v1/messages": ANTHROPIC,
+    "/v1/chat/completions": OPENAI,
+    "/v1/responses": RESPONSES,
+    COUNT_TOKENS: ANTHROPIC,
+}
 _PAGES = ("/v1/models", "/health", "/metrics")
 
 
@@ -33,10 +40,8 @@ class Endpoints:
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path = request.path
-        is_anthropic = path.startswith("/v1/messages") or (
-            path not in _TURNS and "anthropic-version" in request.headers
-        )
-        client = ANTHROPIC if is_anthropic else OPENAI
+        is_anthropic = path.startswith("/v1/messages") or "anthropic-version" in request.headers
+        client = _TURNS.get(path) or (ANTHROPIC if is_anthropic else OPENAI)
         try:
             self._access.check_origin(request)
             credentials = {} if path == "/health" else await self._access.admit(request)
@@ -45,7 +50,7 @@ class Endpoints:
             if path in _PAGES and request.method in ("GET", "HEAD"):
                 return await self._page(path)
             served = f"the gateway serves POST {', '.join(_TURNS)} and GET {', '.join(_PAGES)}"
-            raise Refusal(405 if path in _TURNS + _PAGES else 404, served)
+            raise Refusal(405 if path in (*_TURNS, *_PAGES) else 404, served)
         except Refusal as refusal:
             return refusal.response(client, {})
         except Exception:
@@ -60,6 +65,8 @@ class Endpoints:
     ) -> web.StreamResponse:
         turn = read_turn(client, await read_body(request), request.headers, credentials)
         router = self._routes.router(turn)
+        if client is RESPONSES:
+            _check_it_stands_alone(turn, router)
         exchange = Exchange(self._services, request, turn, router.plan)
         if request.path == COUNT_TOKENS:
             call = exchange.call(await router.current(exchange))
@@ -76,10 +83,11 @@ class Endpoints:
         if not (self._told_of_derived_ids or turn.session or isinstance(router, FixedRouter)):
             self._told_of_derived_ids = True
             log.warning(
-                "A client sends none of %s; conversations are told apart by credential and first message",
+                "A client sends none of %s; conversations are told apart by credential and first exchange",
                 ", ".join(SESSION_HEADERS),
             )
-        return await router.serve(exchange)
+        with contextlib.closing(exchange.client):
+            return await router.serve(exchange)
 
     async def _page(self, path: str) -> web.Response:
         if path == "/v1/models":
@@ -103,6 +111,21 @@ class Endpoints:
         data = [{"id": model.id, "display_name": model.display_name or model.id, **about} for model in models]
         page = {"has_more": False, "first_id": models[0].id, "last_id": models[-1].id}
         return _json({"object": "list", "data": data, **page})
+
+
+def _check_it_stands_alone(turn: TurnRequest, router: AnyRouter) -> None:
+    """Only a route with one Responses target can serve a request that leans on what a provider has stored."""
+    if (field := stored_state(turn.body)) and not (
+        isinstance(router, FixedRouter) and router.plan.first.format is RESPONSES
+    ):
+        why = "its target stores nothing" if isinstance(router, FixedRouter) else "it can change models"
+        raise Refusal(
+            400,
+            f"`{field}` needs state that one provider has stored, which `{turn.body['model']}` cannot use: "
+            f"{why}. Send the whole conversation in `input`, with `store` set to false",
+        )
+    if not (field or turn.history):
+        raise Refusal(400, "`input` is required")
 
 
 def _json(document: object) -> web.Response:

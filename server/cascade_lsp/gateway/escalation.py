@@ -6,24 +6,22 @@ from dataclasses import replace
 from aiohttp import web
 
 from cascade_lsp.config.gateway import RouterSettings
-from cascade_lsp.gateway import signals
+from cascade_lsp.gateway import hand_over, signals
 from cascade_lsp.gateway.call import BrokenReply, TargetCall
 from cascade_lsp.gateway.exchange import Decision, Exchange, RoutePlan
 from cascade_lsp.gateway.gate import GateSignal
 from cascade_lsp.gateway.judge import Judge, NoAnswer
 from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.target import TargetModel
+from cascade_lsp.gateway.turn import TurnRequest
 from cascade_lsp.gateway.wire import reading
 from cascade_lsp.routing import judge
 
 WEAK, LATCH, FALLBACK = "escalation_weak", "escalation_latch", "escalation_fallback"
 FAIL_OPEN, ERROR = "classifier_fail_open", "gated_error"
 SPENT = Decision(FAIL_OPEN, "budget")
-HAND_OVER = """\
-[Note from the gateway, not from the user] You are taking over this conversation from a smaller model whose \
-work was found to be stuck. Keep what the results above show to be working, and do not redo it. Do not carry \
-on with its plan unless the evidence supports it: look at the cause afresh. What was found, as data:
-"""
+# It gives up after about ten minutes of pings, and the judge and the strong target may yet be needed.
+CLAUDE_CODE_HOLD_SECONDS = 480
 
 
 class EscalationRouter:
@@ -50,13 +48,15 @@ class EscalationRouter:
         router = self._router
         call = exchange.call(self._weak, max_bytes=router.gated_max_bytes)
         baseline = asyncio.create_task(self._gate.baseline(exchange)) if self._gate else None
+        exchange.client.keep_alive()
         try:
-            held = await call.hold(router.gated_idle_ms / 1000, router.gated_max_duration_ms / 1000)
+            held = await call.hold(router.gated_idle_ms / 1000, longest_hold(exchange.turn, router))
             if baseline:
                 await baseline
             decision = await self._verdict(exchange, call)
         except (Refusal, BrokenReply) as fault:
             exchange.account(call, "dropped", FALLBACK)
+            call.reply.forget()
             if baseline:
                 await baseline
             return await fall_back(exchange, fault)
@@ -70,7 +70,7 @@ class EscalationRouter:
             exchange.account(call, "dropped", LATCH)
             return await self._hand_over(exchange, decision)
         exchange.account(call, "weak", decision.source)
-        return exchange.replay(call, held, decision)
+        return await exchange.replay(call, held, decision)
 
     async def _live(self, exchange: Exchange) -> web.StreamResponse:
         """The judge has no calls left, so the turn is not held. A loop shows in the history alone."""
@@ -85,7 +85,8 @@ class EscalationRouter:
     async def _verdict(self, exchange: Exchange, call: TargetCall) -> Decision:
         """The cheapest evidence that decides comes first."""
         if self._gate and not call.reply.calls and (brief := await self._gate.new_failure(exchange)):
-            await exchange.update(lambda conversation: conversation.latched("gate"))
+            note = hand_over.sealed(exchange.turn, brief)
+            await exchange.update(lambda conversation: conversation.latched("gate", note))
             return Decision(LATCH, "gate", brief)
         if self._judge and not self._judge.has_budget(exchange):
             return await self._unjudged(exchange)
@@ -116,15 +117,15 @@ class EscalationRouter:
 
     async def _vote(self, exchange: Exchange, signal: str, vote: judge.Vote) -> Decision:
         confirmations = self._router.escalation.confirmations
-        await exchange.update(lambda conversation: conversation.voted(signal, vote.escalate, confirmations))
+        note = hand_over.sealed(exchange.turn, vote.reason) if vote.escalate else None
+        await exchange.update(lambda state: state.voted(signal, vote.escalate, confirmations, note))
         return Decision(WEAK, signal, vote.reason)
 
     async def _hand_over(self, exchange: Exchange, decision: Decision) -> web.StreamResponse:
         signal = exchange.conversation.latched_by or ""
         # A concurrent turn may have latched it, on evidence that this one has not seen.
         detail = decision.detail if decision.reason == signal else ""
-        note = HAND_OVER + (detail or "no details")
-        return await exchange.serve(self._strong, Decision(LATCH, signal, detail), note)
+        return await exchange.serve(self._strong, Decision(LATCH, signal, detail))
 
 
 async def fall_back(exchange: Exchange, fault: Refusal | BrokenReply) -> web.StreamResponse:
@@ -133,7 +134,17 @@ async def fall_back(exchange: Exchange, fault: Refusal | BrokenReply) -> web.Str
         return await exchange.serve(exchange.plan.frontier, Decision(FALLBACK, fault.cause, str(fault)))
     if fault.too_long:
         return await exchange.serve(exchange.plan.frontier, Decision(FALLBACK, "too_long"))
-    return exchange.refuse(fault, exchange.plan.first, Decision(ERROR))
+    return await exchange.refuse(fault, exchange.plan.first, Decision(ERROR))
+
+
+def longest_hold(turn: TurnRequest, router: RouterSettings) -> float:
+    """In seconds: short enough that the strong target can still answer before the client gives up."""
+    seconds = router.gated_max_duration_ms / 1000
+    if not turn.streams:  # Only a stream can be pinged.
+        return min(seconds, turn.patience / 2)
+    if "x-claude-code-session-id" in turn.headers and "gated_max_duration_ms" not in router.model_fields_set:
+        return CLAUDE_CODE_HOLD_SECONDS
+    return seconds
 
 
 def _outcome(vote: judge.Vote) -> str:

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from cascade_lsp.gateway import hand_over
 from cascade_lsp.gateway.call import BrokenReply, TargetCall
+from cascade_lsp.gateway.downstream import Downstream
 from cascade_lsp.gateway.fitting import RequestAdapter
 from cascade_lsp.gateway.ledger import NO_ROUTE, CallLedger, Role
 from cascade_lsp.gateway.metrics import Metrics
+from cascade_lsp.gateway.recall import recall
 from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.state.store import NEW, Change, ConversationStore
 from cascade_lsp.gateway.target import TargetModel, for_header
@@ -50,72 +53,71 @@ class Exchange:
     ) -> None:
         self.services, self.turn, self.plan = services, turn, plan
         self.conversation = NEW
-        self._request, self._key = request, ""
+        self.client = Downstream(request, turn)
+        self._key = ""
 
     async def recall(self, *, touch: bool = True) -> None:
-        self._key = self.turn.conversation(self.plan.route or "")
-        self.conversation = await self.services.store.get(self._key, touch=touch)
+        route = self.plan.route or ""
+        self._key, self.conversation = await recall(self.services.store, self.turn, route, touch=touch)
 
     async def update(self, change: Change) -> None:
         self.conversation = await self.services.store.update(self._key, change)
 
-    def call(
-        self, target: TargetModel, *, note: str | None = None, max_bytes: int = MAX_REPLY_BYTES
-    ) -> TargetCall:
+    def call(self, target: TargetModel, *, max_bytes: int = MAX_REPLY_BYTES) -> TargetCall:
+        note = hand_over.note_for(self.turn, self.conversation.note)
         adapter = RequestAdapter(target, self.plan.first, self.conversation.signed, note)
         return TargetCall(self.services.upstream, self.turn, adapter, max_bytes)
 
     def account(self, call: TargetCall, role: Role, source: str) -> None:
         self.services.ledger.add(call, self.plan.route or NO_ROUTE, role, source, self.plan.frontier.ref)
 
-    def replay(self, call: TargetCall, held: bytes, decision: Decision) -> web.Response:
-        return web.Response(body=held, headers=call.headers | self._announce(call.target, decision))
+    async def replay(self, call: TargetCall, held: bytes, decision: Decision) -> web.StreamResponse:
+        return await self.client.whole(held, call.headers | self._announce(call.target, decision))
 
-    def refuse(self, fault: Refusal | BrokenReply, target: TargetModel, decision: Decision) -> web.Response:
-        refusal = fault if isinstance(fault, Refusal) else Refusal(502, str(fault))
-        return refusal.response(self.turn.format, self._announce(target, decision))
-
-    async def serve(
-        self, target: TargetModel, decision: Decision, note: str | None = None
+    async def refuse(
+        self, fault: Refusal | BrokenReply, target: TargetModel, decision: Decision
     ) -> web.StreamResponse:
+        refusal = fault if isinstance(fault, Refusal) else fault.refusal
+        return await self.client.refuse(refusal, self._announce(target, decision))
+
+    async def serve(self, target: TargetModel, decision: Decision) -> web.StreamResponse:
         """The target's answer as it comes, whether a reply or an error."""
         try:
-            return await self.stream(target, decision, note)
+            return await self.stream(target, decision)
         except (Refusal, BrokenReply) as fault:
-            return self.refuse(fault, target, decision)
+            return await self.refuse(fault, target, decision)
 
-    async def stream(
-        self, target: TargetModel, decision: Decision, note: str | None = None
-    ) -> web.StreamResponse:
-        """Raises `Refusal` or `BrokenReply` only before anything is sent, so another target can serve."""
-        call = self.call(target, note=note)
+    async def stream(self, target: TargetModel, decision: Decision) -> web.StreamResponse:
+        """Raises `Refusal` or `BrokenReply` only before the reply begins, so another target can serve."""
+        call = self.call(target)
         role: Role = "dropped"
         try:
             await call.open()
+            self.client.keep_alive()
             data = b""
             while not data:
                 data = await self._next(call)
             role = "strong" if target is self.plan.frontier else "weak"
             if call.reply.ended and call.is_drained:
-                return self.replay(call, data, decision)
-            headers = {**call.headers, **self._announce(target, decision), "cache-control": "no-cache"}
-            return await self._relay(call, data, web.StreamResponse(headers=headers))
+                return await self.replay(call, data, decision)
+            with contextlib.suppress(ConnectionError):  # The client left.
+                await self.client.write(data, call.headers | self._announce(target, decision))
+                await self._relay(call)
+            return self.client.response
         finally:
             call.close()
             self.account(call, role, decision.source)
 
-    async def _relay(self, call: TargetCall, data: bytes, response: web.StreamResponse) -> web.StreamResponse:
-        client = self.turn.format
-        with contextlib.suppress(ConnectionError):  # The client left.
-            await response.prepare(self._request)
-            try:
-                await response.write(data)
-                while not call.reply.ended:
-                    await response.write(await self._next(call))
-                await call.drain()
-            except BrokenReply as fault:
-                await response.write(fault.error_event or client.frame(client.error(502, str(fault), False)))
-        return response
+    async def _relay(self, call: TargetCall) -> None:
+        try:
+            while not call.reply.ended:
+                if data := await self._next(call):
+                    await self.client.write(data)
+            await call.drain()
+        except BrokenReply as fault:
+            refusal = fault.refusal
+            event = self.turn.format.error_event(refusal.status, refusal.message, refusal.too_long)
+            await self.client.write(fault.error_event or event)
 
     async def _next(self, call: TargetCall) -> bytes:
         known = len(call.reply.marks)
@@ -123,8 +125,7 @@ class Exchange:
         # Before the client has the reasoning, or its next turn could arrive first.
         if (marks := call.reply.marks[known:]) and call.target is not self.plan.first:
             await self.update(lambda conversation: conversation.reasoned(marks, call.target.tag))
-        # What has no translation, such as a ping, must still show the client that the stream is alive.
-        return data or (self.turn.format.ping if call.is_translated_stream else b"")
+        return data
 
     def _announce(self, target: TargetModel, decision: Decision) -> dict[str, str]:
         plan = self.plan

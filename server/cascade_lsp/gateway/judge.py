@@ -13,7 +13,7 @@ from cascade_lsp.gateway.target import TargetModel
 from cascade_lsp.gateway.turn import TurnRequest
 from cascade_lsp.gateway.wire import reading
 from cascade_lsp.gateway.wire.documents import Json
-from cascade_lsp.gateway.wire.formats import ANTHROPIC
+from cascade_lsp.gateway.wire.neutral import Message, Prompt, Text
 from cascade_lsp.routing.judge import transcript
 
 log = logging.getLogger(__name__)
@@ -26,14 +26,8 @@ class NoAnswer(Exception):
 
 class Judge:
     def __init__(self, target: TargetModel, router: RouterSettings, prompt: str, schema: Json | None) -> None:
-        self._router, self._prompt = router, prompt
+        self._router, self._prompt, self._schema = router, prompt, schema
         self._adapter = RequestAdapter(target, target)
-        self._options: Json = {"model": target.ref.name, "max_tokens": router.max_output_tokens}
-        if schema and target.format is ANTHROPIC:
-            self._options["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
-        elif schema:
-            shape = {"name": "answer", "schema": schema}
-            self._options["response_format"] = {"type": "json_schema", "json_schema": shape}
         self._last_fault = ""
 
     def has_budget(self, exchange: Exchange) -> bool:
@@ -81,10 +75,8 @@ class Judge:
             self._router.escalation.window_message_chars,
         )
         turns = [*reading.recent(turn.messages, window), *held]
-        record = transcript(reading.system(turn.body), reading.task(turn.messages), turns, window, chars)
-        messages, wire = [{"role": "user", "content": record}], self._adapter.target.format
-        if wire is ANTHROPIC:
-            return TurnRequest(wire, {**self._options, "system": self._prompt, "messages": messages})
-        return TurnRequest(
-            wire, {**self._options, "messages": [{"role": "system", "content": self._prompt}, *messages]}
-        )
+        record = transcript(reading.system(turn.messages), reading.task(turn.messages), turns, window, chars)
+        messages = [Message("system", [Text(self._prompt)]), Message("user", [Text(record)])]
+        prompt = Prompt(messages, max_tokens=self._router.max_output_tokens, schema=self._schema)
+        target = self._adapter.target
+        return TurnRequest(target.format, {**target.format.write(prompt), "model": target.ref.name})

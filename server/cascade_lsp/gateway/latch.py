@@ -10,7 +10,7 @@ V = TypeVar("V")
 
 
 class Conversation(NamedTuple):
-    """Counts and digests only, never text. Agents are keyed by digest; the main one is ""."""
+    """Never holds plain text. Agents are keyed by digest; the main one is ""."""
 
     streak: int = 0
     latched_by: str | None = None
@@ -22,14 +22,17 @@ class Conversation(NamedTuple):
     """Which target wrote each piece of reasoning. The route's first target is left out."""
     gated_tree: str | None = None
     """The workspace as it was at this conversation's last gate."""
+    note: str | None = None
+    """The hand-over note and its place, as `hand_over.sealed` gives them."""
 
-    def voted(self, signal: str, escalate: bool, confirmations: int) -> "Conversation":
-        streak = self.streak + 1 if escalate else 0
-        latched_by = self.latched_by or (signal if streak >= confirmations else None)
-        return self._replace(streak=streak, latched_by=latched_by)
+    def voted(
+        self, signal: str, escalate: bool, confirmations: int, note: str | None = None
+    ) -> "Conversation":
+        counted = self._replace(streak=self.streak + 1 if escalate else 0)
+        return counted.latched(signal, note) if counted.streak >= confirmations else counted
 
-    def latched(self, signal: str) -> "Conversation":
-        return self._replace(latched_by=self.latched_by or signal)
+    def latched(self, signal: str, note: str | None = None) -> "Conversation":
+        return self if self.latched_by else self._replace(latched_by=signal, note=note)
 
     def asked(self, agent: str) -> "Conversation":
         """Counts a judge call before it is made, so that concurrent turns cannot overspend."""

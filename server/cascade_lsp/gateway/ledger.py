@@ -6,6 +6,7 @@ import time
 from collections import deque
 from typing import Literal, NamedTuple
 
+from cascade_lsp.config.credentials import Credentials
 from cascade_lsp.config.providers import ModelRef
 from cascade_lsp.errors import CascadeError
 from cascade_lsp.gateway.call import TargetCall
@@ -64,7 +65,7 @@ class CallLedger:
         self._identified.add(provider.base_url)
         if not local.is_local(model):
             # With no key: the gateway removes keys from its environment, and a local server needs none.
-            client = ProviderClient(provider.model_copy(update={"api_key_env": None}))
+            client = ProviderClient(provider, Credentials())
             async with contextlib.aclosing(client):
                 with contextlib.suppress(CascadeError):
                     await discovery.listing(client)
@@ -72,7 +73,11 @@ class CallLedger:
 
 def _priced(entry: _UnpricedCall) -> GatewayCall:
     at, route, role, model, source, usage, frontier, seconds = entry
-    # Without the gateway there would have been no judge and no dropped turn: they count against the saving.
-    frontier_usd = 0.0 if role in ("dropped", "judge") else prices.cost(frontier, usage, one_call=True)
-    cost_usd = prices.cost(model, usage, one_call=True)
+    cost_usd = prices.billed(model, usage)
+    frontier_usd = cost_usd if model.id == frontier.id else prices.cost(frontier, usage, one_call=True)
+    if role in (
+        "dropped",
+        "judge",
+    ):  # Without the gateway there would be none: they count against the saving.
+        frontier_usd = 0.0
     return GatewayCall(at, route, role, model.id, source, usage, cost_usd, frontier_usd, seconds)

@@ -14,14 +14,15 @@ MAX_MESSAGE_CHARS = 2000
 
 
 class Refusal(Exception):
-    """The gateway's own error, or a target's. For a target's, `sent` holds its format and body."""
+    """The gateway's own error, or a target's. For a target's, `sent` holds its body, and its format
+    if the body is a whole error response."""
 
     def __init__(
         self,
         status: int,
         message: str,
         headers: Mapping[str, str] | None = None,
-        sent: tuple[Format, bytes] | None = None,
+        sent: tuple[Format | None, bytes] | None = None,
     ) -> None:
         super().__init__(message)
         self.status, self.message, self.headers, self.sent = status, message, headers or {}, sent

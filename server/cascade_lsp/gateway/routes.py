@@ -4,6 +4,7 @@ import contextlib
 from functools import lru_cache
 from pathlib import Path
 
+from cascade_lsp.config.credentials import Credentials
 from cascade_lsp.config.gateway import GatewaySettings, RouterSettings, ServedModel
 from cascade_lsp.config.providers import ModelRef
 from cascade_lsp.errors import ConfigError
@@ -26,11 +27,11 @@ MAX_MODEL_CHARS = 500
 class Routes:
     def __init__(self, settings: GatewaySettings) -> None:
         self._settings = settings
-        self._keys: dict[str, str | None] = {}
+        self._keys: dict[str, Credentials] = {}
         for name, provider in settings.config.providers.items():
             # A route's own keys have been checked. The default provider's is needed only if it is used.
             with contextlib.suppress(ConfigError):
-                self._keys[name] = None if provider.auth == "passthrough" else provider.key()
+                self._keys[name] = provider.credentials(with_key=provider.auth != "passthrough")
         self._targets: dict[str, TargetModel] = {}
         self.gates: dict[Path, GateSignal] = {}
         self._routers = {model.id: self._both(model) for model in settings.models}
@@ -49,7 +50,8 @@ class Routes:
             raise Refusal(
                 404,
                 f"`{name}` is not one of the gateway's routes ({', '.join(self._routers)}), and its default "
-                f"provider has no key: set {known.provider.api_key_env}, or change `server.default_provider`",
+                f"provider has no key: set {' and '.join(known.provider.secret_variables)}, "
+                "or change `server.default_provider`",
             )
         ref = ModelRef(known.provider_name, name, known.provider)
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 REPEATS = 3
 
-# Only one of the two wire formats flags a failed result, and a failing command in a pipe is not flagged.
+# Only one of the wire formats flags a failed result, and a failing command in a pipe is not flagged.
 _FAILING = re.compile(
     r"^\W{0,8}(?:tool_use_)?(?:error|fatal|failed|fail|failure|traceback|panic)\b"
     r"|^(?:E +)?[\w.]{1,80}(?:error|exception)(?::|$)"
@@ -16,7 +16,10 @@ _FAILING = re.compile(
     r"|command not found|no such file or directory|permission denied",
     re.IGNORECASE | re.MULTILINE,
 )
-_VARYING = re.compile(r"\b\d+(?:\.\d+)? ?(?:[mµn]?s|secs?|seconds)\b|\b0x[0-9a-f]{6,}|\b\d+:\d\d:\d\d[\d.]*")
+_VARYING = re.compile(
+    r"\b\d+(?:\.\d+)? ?(?:[mµn]?s|secs?|seconds)\b|\b0x[0-9a-f]{6,}|\b\d+:\d\d:\d\d[\d.]*"
+    r"|\b(?:Chunk ID|Original token count): \w+"  # Codex heads each result with these.
+)
 _ENDS = 2000
 
 

@@ -46,7 +46,7 @@ class SharedStore:
         self._redis = Redis.from_pool(pool)
         self._swap = self._redis.register_script(_SWAP)
         self._retry_at = 0.0
-        self._owed: dict[str, str] = {}
+        self._owed: dict[str, Change] = {}
         """Latches made during an outage, which the other replicas have yet to learn of."""
 
     async def get(self, key: str, *, touch: bool = True) -> Conversation:
@@ -63,7 +63,8 @@ class SharedStore:
             return conversation
         conversation = await self._local.update(key, change)
         if conversation.latched_by and len(self._owed) < MAX_UNWRITTEN:
-            self._owed[key] = conversation.latched_by
+            signal, note = conversation.latched_by, conversation.note
+            self._owed[key] = partial(Conversation.latched, signal=signal, note=note)
         return conversation
 
     async def close(self) -> None:
@@ -88,8 +89,8 @@ class SharedStore:
                 return None
             self._retry_at = time.monotonic() + RETRY_SECONDS  # One request finds out; the rest do not wait.
         try:
-            for key, signal in list(self._owed.items()):
-                await self._update(key, partial(Conversation.latched, signal=signal))
+            for key, latch in list(self._owed.items()):
+                await self._update(key, latch)
                 self._owed.pop(key, None)
             conversation = await work()
         except (RedisError, OSError) as error:

@@ -1,1 +1,1 @@
-"""The two wire formats, and the translation between them. No I/O."""
+"""The three wire formats, and the neutral form that they are translated through. No I/O."""

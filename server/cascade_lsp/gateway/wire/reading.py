@@ -1,11 +1,11 @@
-"""What a request of either format says: its task, its recent messages and its tool calls."""
+"""What a request says, in any format: its task, its recent messages and its tool calls."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from cascade_lsp.gateway.signals import ToolStep
-from cascade_lsp.gateway.wire.documents import Json, dump, parts_of, text_of
+from cascade_lsp.gateway.wire.neutral import Attachment, Call, Message, Result, Text, joined
 from cascade_lsp.gateway.wire.reply import TargetReply
 from cascade_lsp.routing.judge import cut
 
@@ -29,35 +29,35 @@ _APPENDED_RULES = re.compile(
 _REQUEST_CHARS = 1500
 
 
-def system(body: Json) -> str:
-    first = body["messages"][0]
-    return text_of(first.get("content") if first["role"] in ("system", "developer") else body.get("system"))
+def system(messages: Sequence[Message]) -> str:
+    return messages[0].text if messages and messages[0].role == "system" else ""
 
 
-def opening(messages: list[Json]) -> tuple[list[str], bool]:
-    """What the user said before the first answer, and whether that answer has been given."""
+def opening(messages: Sequence[Message]) -> tuple[list[str], list[Message]]:
+    """What the user said before the first answer, and the answers so far."""
     said: list[str] = []
-    for message in messages[_after_examples(messages) :]:
-        if said and message["role"] == "assistant":
-            return said, True
+    rest = messages[_after_examples(messages) :]
+    for index, message in enumerate(rest):
+        if said and message.role == "assistant":
+            return said, [later for later in rest[index:] if later.role == "assistant"]
         if text := request_in(message):
             said.append(text)
-    return said, False
+    return said, [message for message in rest if message.calls]
 
 
-def task(messages: list[Json]) -> str:
+def task(messages: Sequence[Message]) -> str:
     """The opening, the request that set the tools going, and the latest request. Often they are one."""
     messages = messages[_after_examples(messages) :]
-    work = next((index for index, message in enumerate(messages) if _calls(message)), 0)
+    work = next((index for index, message in enumerate(messages) if message.calls), 0)
     requests = [*opening(messages)[0][-3:], _last_request(messages[:work]), _last_request(messages)]
     return "\n\n".join(cut(text, _REQUEST_CHARS) for text in dict.fromkeys(requests) if text)
 
 
-def request_in(message: Json) -> str:
+def request_in(message: Message) -> str:
     """The user's own words in a message, if any."""
-    if message["role"] != "user":
+    if message.role != "user":
         return ""
-    text = text_of(message.get("content"))
+    text = message.text
     if text.startswith(_PREAMBLES):
         return ""
     return _untagged(_APPENDED_RULES.split(text, maxsplit=1)[0]).strip()
@@ -71,21 +71,21 @@ def _untagged(text: str) -> str:
     return "".join([*kept, text[position:]])
 
 
-def _after_examples(messages: list[Json]) -> int:
+def _after_examples(messages: Sequence[Message]) -> int:
     for index, message in enumerate(messages[:12]):
-        if message["role"] == "user" and text_of(message.get("content")).startswith(_END_OF_EXAMPLES):
+        if message.role == "user" and message.text.startswith(_END_OF_EXAMPLES):
             return index + 1
     return 0
 
 
-def _last_request(messages: list[Json]) -> str:
+def _last_request(messages: Sequence[Message]) -> str:
     return next(filter(None, map(request_in, reversed(messages))), "")
 
 
-def recent(messages: list[Json], window: int) -> list[tuple[str, str]]:
+def recent(messages: Sequence[Message], window: int) -> list[tuple[str, str]]:
     """The last messages as (role, text), without reasoning."""
-    spoken = [message for message in messages if message["role"] not in ("system", "developer")]
-    return [(message["role"], "\n".join(_lines(message))) for message in spoken[-window:]]
+    spoken = [message for message in messages if message.role != "system"]
+    return [(message.role, "\n".join(_lines(message))) for message in spoken[-window:]]
 
 
 def said(reply: TargetReply) -> tuple[str, str]:
@@ -93,50 +93,33 @@ def said(reply: TargetReply) -> tuple[str, str]:
     return "assistant", "\n".join(filter(None, [reply.joined("text"), *calls]))
 
 
-def _lines(message: Json) -> Iterator[str]:
-    for part in parts_of(message.get("content")):
-        match part.get("type"):
-            case "text":
-                yield str(part.get("text"))
-            case "tool_result":
-                yield f"[{'error' if part.get('is_error') else 'result'}] {text_of(part.get('content'))}"
-            case "image" | "image_url" | "document" | "file":
+def _lines(message: Message) -> Iterator[str]:
+    for part in message.parts:
+        match part:
+            case Text():
+                yield part.text
+            case Result():
+                yield f"[{'error' if part.is_error else 'result'}] {joined(part.parts)}"
+            case Attachment():
                 yield "[attachment]"
-    for _, name, arguments in _calls(message):
-        yield f"[call] {name} {arguments if isinstance(arguments, str) else dump(arguments).decode()}"
+            case Call():
+                yield f"[call] {part.name} {part.arguments_text}"
 
 
-def steps(messages: Iterable[Json]) -> tuple[list[ToolStep], list[ToolStep]]:
+def steps(messages: Iterable[Message]) -> tuple[list[ToolStep], list[ToolStep]]:
     """The answered tool calls: those of earlier turns, and those of the last."""
     earlier: list[ToolStep] = []
     latest: list[ToolStep] = []
     asked: dict[str, tuple[str, str]] = {}
     for message in messages:
-        if message["role"] == "assistant":
+        if message.role == "assistant":
             earlier += latest
             latest = []
-            asked = {call_id: (name, _canonical(given)) for call_id, name, given in _calls(message)}
-            continue
-        for result in [message] if message["role"] == "tool" else parts_of(message.get("content")):
-            call_id = result.get("tool_use_id", result.get("tool_call_id"))
-            if isinstance(call_id, str) and call_id in asked:
-                text = text_of(result.get("content"))
-                latest.append(ToolStep(*asked[call_id], text, bool(result.get("is_error"))))
+            asked = {call.id: (call.name, _canonical(call.arguments)) for call in message.calls}
+        for part in message.parts:
+            if isinstance(part, Result) and part.call_id in asked:
+                latest.append(ToolStep(*asked[part.call_id], joined(part.parts), part.is_error))
     return earlier, latest
-
-
-def _calls(message: Json) -> list[tuple[str, str, object]]:
-    if message["role"] != "assistant":
-        return []
-    calls = [
-        (str(block.get("id")), str(block.get("name")), block.get("input"))
-        for block in parts_of(message.get("content"))
-        if block.get("type") == "tool_use"
-    ]
-    for call in message.get("tool_calls") or ():
-        function = call["function"] if isinstance(call.get("function"), dict) else {}
-        calls.append((str(call.get("id")), str(function.get("name")), function.get("arguments", "")))
-    return calls
 
 
 def _canonical(arguments: object) -> str:

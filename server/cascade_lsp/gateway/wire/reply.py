@@ -1,4 +1,4 @@
-"""A model's reply as it arrives, in neither format, and the walk that writes it out in one."""
+"""A model's reply as it arrives, in no format, and the walk that writes it out in one."""
 
 import secrets
 from abc import ABC, abstractmethod
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from cascade_lsp.gateway.wire.documents import Json, parse
+from cascade_lsp.gateway.wire.neutral import Reasoning
 from cascade_lsp.models.endings import StopReason
 from cascade_lsp.models.messages import Usage
 
@@ -21,6 +22,13 @@ class Part:
     """Its text, or for a call its arguments."""
     id: str = ""
     name: str = ""
+    client_id: str = ""
+    """A call's id as the client gets it."""
+    signed: Json = field(default_factory=dict)
+    """What the target wants back with this reasoning."""
+
+    def reasoning(self, author: str) -> Reasoning:
+        return Reasoning(self.text, author, self.signed)
 
     @property
     def text(self) -> str:
@@ -50,6 +58,11 @@ class TargetReply:
             if not self.parts or self.parts[-1].kind != kind:
                 self.parts.append(Part(kind))
             self.parts[-1].pieces.append(text)
+
+    def forget(self) -> None:
+        """Frees its text."""
+        for part in self.parts:
+            part.pieces.clear()
 
     def set_stop(self, reason: StopReason) -> None:
         if reason == "error":
@@ -91,8 +104,8 @@ class ReplyReader(ABC):
 class ReplyWriter(ABC):
     """Writes a `TargetReply` in one format: `whole`, or as a stream with `advance` as the reply grows."""
 
-    def __init__(self, reply: TargetReply, request: Json, signature: str) -> None:
-        self.reply, self.request, self.signature = reply, request, signature
+    def __init__(self, reply: TargetReply, request: Json, author: str) -> None:
+        self.reply, self.request, self.author = reply, request, author
         self.id = secrets.token_hex(12)
         self._started = False
         self._part = 0

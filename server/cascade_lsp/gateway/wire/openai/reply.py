@@ -1,10 +1,9 @@
 """Replies and errors in the format of OpenAI's Chat Completions API."""
 
-import secrets
 import time
 
 from cascade_lsp.gateway.wire.documents import Json, dump, text_of
-from cascade_lsp.gateway.wire.history import has_reasoning, message_mark
+from cascade_lsp.gateway.wire.reasoning import has_reasoning, message_mark
 from cascade_lsp.gateway.wire.reply import Part, ReplyReader, ReplyWriter, TargetReply
 from cascade_lsp.models.endings import openai_stop, openai_usage
 
@@ -22,7 +21,18 @@ def error(status: int, message: str, too_long: bool = False) -> Json:
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
+def error_event(status: int, message: str, too_long: bool = False) -> bytes:
+    return frame(error(status, message, too_long))
+
+
 class OpenAIReplyReader(ReplyReader):
+    """Reasoning is not standard here. A part's `signed` may hold:
+
+    - `field`: "reasoning", where the text came in that field and not in DeepSeek's `reasoning_content`
+    - `reasoning_details`: OpenRouter's list
+    - `extra_content`: Gemini's thought signature for each call, by the call's number
+    """
+
     def __init__(self) -> None:
         super().__init__()
         self._calls: dict[int | None, Part] = {}
@@ -52,7 +62,7 @@ class OpenAIReplyReader(ReplyReader):
         reply = self.reply
         if has_reasoning(delta):
             self._reasoned = True
-            reply.add("reasoning", delta.get("reasoning_content") or delta.get("reasoning"))
+            self._reason(delta)
         reply.add("text", text_of(delta.get("content")))
         if refusal := delta.get("refusal"):
             reply.add("text", refusal)
@@ -62,13 +72,38 @@ class OpenAIReplyReader(ReplyReader):
         if finish_reason:
             reply.set_stop(openai_stop(finish_reason))
 
+    def _reason(self, delta: Json) -> None:
+        reply = self.reply
+        field = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
+        if isinstance(text := delta.get(field), str) and text:
+            reply.add("reasoning", text)
+            if field == "reasoning":
+                reply.parts[-1].signed["field"] = field
+        # What trails a final answer is optional, and an agent would take it for the answer's last block.
+        trails = reply.parts and reply.parts[-1].kind == "text" and not delta.get("tool_calls")
+        for detail in () if trails else delta.get("reasoning_details") or ():
+            _join(self._signed().setdefault("reasoning_details", []), detail)
+
+    def _signed(self) -> Json:
+        """Of reasoning that has not yet been closed for the client."""
+        parts = self.reply.parts
+        if not parts or parts[-1].kind != "reasoning":
+            parts.append(Part("reasoning"))
+        return parts[-1].signed
+
     def _call(self, call: Json) -> None:
         function = call.get("function") or call.get("custom") or {}
         call_id, name = str(call.get("id") or ""), str(function.get("name") or "")
         arguments = function.get("arguments") or ""
         part = self._calls.get(call.get("index"))
         # Some servers give every call index 0, or none: a name after whole arguments starts another.
-        if part is None or (name and (call_id not in ("", part.id) or _follows(part, name, arguments))):
+        if part and name and (call_id not in ("", part.id) or _follows(part, name, arguments)):
+            part = None
+        if extra := call.get("extra_content"):
+            calls = self.reply.calls
+            number = next((n for n, earlier in enumerate(calls) if earlier is part), len(calls))
+            self._signed().setdefault("extra_content", {})[str(number)] = extra
+        if part is None:
             part = self._calls[call.get("index")] = Part("call", id=call_id, name=name)
             self.reply.parts.append(part)
         part.name = part.name or name
@@ -79,13 +114,24 @@ class OpenAIReplyReader(ReplyReader):
             self.reply.usage = openai_usage(usage)
 
 
+def _join(details: list[Json], piece: Json) -> None:
+    """A stream cuts a detail's text into pieces, and its signature comes in the last."""
+    last = details[-1] if details else {}
+    key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
+    if key and not last.get("signature") and all(last.get(k) == piece.get(k) for k in ("type", "index")):
+        text = (last.get(key) or "") + (piece.get(key) or "")
+        last |= {name: value for name, value in piece.items() if value} | {key: text}
+    else:
+        details.append(dict(piece))
+
+
 def _follows(part: Part, name: str, arguments: object) -> bool:
     return part.name not in ("", name) or (bool(arguments or not part.id) and part.arguments is not None)
 
 
 class OpenAIWriter(ReplyWriter):
-    def __init__(self, reply: TargetReply, request: Json, signature: str) -> None:
-        super().__init__(reply, request, signature)
+    def __init__(self, reply: TargetReply, request: Json, author: str) -> None:
+        super().__init__(reply, request, author)
         self._index = -1
         self._head = {"id": f"chatcmpl-{self.id}", "created": int(time.time()), "model": request["model"]}
 
@@ -142,5 +188,4 @@ class OpenAIWriter(ReplyWriter):
 
 
 def _call(part: Part, arguments: str) -> Json:
-    call_id = part.id or f"call_{secrets.token_hex(12)}"
-    return {"id": call_id, "type": "function", "function": {"name": part.name, "arguments": arguments}}
+    return {"id": part.client_id, "type": "function", "function": {"name": part.name, "arguments": arguments}}

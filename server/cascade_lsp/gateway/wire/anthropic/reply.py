@@ -1,9 +1,9 @@
 """Replies and errors in the format of Anthropic's Messages API."""
 
-import secrets
+from dataclasses import replace
 
 from cascade_lsp.gateway.wire.documents import Json, dump
-from cascade_lsp.gateway.wire.history import TOOL_ID, block_mark
+from cascade_lsp.gateway.wire.reasoning import block_mark
 from cascade_lsp.gateway.wire.reply import Part, ReplyReader, ReplyWriter, TargetReply
 from cascade_lsp.models.endings import anthropic_stop, anthropic_usage
 
@@ -34,6 +34,10 @@ def error(status: int, message: str, too_long: bool = False) -> Json:
     # Agents look for these words, and compact the conversation when they see them.
     message = f"prompt is too long: {message}" if too_long else message
     return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def error_event(status: int, message: str, too_long: bool = False) -> bytes:
+    return frame(error(status, message, too_long))
 
 
 class AnthropicReplyReader(ReplyReader):
@@ -75,11 +79,11 @@ class AnthropicReplyReader(ReplyReader):
         match block["type"]:
             case "tool_use":
                 part = Part("call", id=str(block.get("id") or ""), name=str(block["name"]))
-            case "thinking":
+            case "thinking" | "redacted_thinking":
                 part = Part("reasoning", [str(block.get("thinking") or "")])
             case _:
                 part = Part("text", [str(block.get("text") or "")])
-        if block["type"] in ("text", "thinking", "tool_use"):
+        if block["type"] == "text" or part.kind != "text":
             self.reply.parts.append(part)
         self._open[index] = block, part
 
@@ -89,19 +93,20 @@ class AnthropicReplyReader(ReplyReader):
             part.pieces.append(dump(block.get("input") or {}).decode())
         elif mark := block_mark({**block, "thinking": part.text}):
             self.reply.marks.append(mark)
+            part.signed = {key: block[key] for key in ("signature", "data") if block.get(key)}
 
     def _count(self, usage: Json | None) -> None:
         self.reply.usage = anthropic_usage(usage, self.reply.usage)
 
 
 class AnthropicWriter(ReplyWriter):
-    def __init__(self, reply: TargetReply, request: Json, signature: str) -> None:
-        super().__init__(reply, request, signature)
+    def __init__(self, reply: TargetReply, request: Json, author: str) -> None:
+        super().__init__(reply, request, author)
         self._index = -1
-        self._ids: set[str] = set()
         thinking = request.get("thinking")
-        # A client that did not ask for thinking takes the first block to be the answer.
-        self._thinks = isinstance(thinking, dict) and thinking.get("type") != "disabled"
+        # A client with no tools that did not ask for thinking takes the first block to be the answer.
+        asked = isinstance(thinking, dict) and thinking.get("type")
+        self._thinks = asked != "disabled" and bool(asked or request.get("tools"))
 
     def whole(self) -> Json:
         content = [self._block(part) for part in self.reply.parts if self._shows(part)]
@@ -114,7 +119,9 @@ class AnthropicWriter(ReplyWriter):
         if not self._shows(part):
             return b""
         self._index += 1
-        block = self._block(Part(part.kind, [], part.id, part.name))
+        block = self._block(replace(part, pieces=[]))
+        if part.kind == "reasoning":
+            block["signature"] = ""
         return frame({"type": "content_block_start", "index": self._index, "content_block": block})
 
     def piece(self, part: Part, text: str) -> bytes:
@@ -124,8 +131,9 @@ class AnthropicWriter(ReplyWriter):
     def close(self, part: Part) -> bytes:
         if not self._shows(part):
             return b""
-        signature = {"type": "signature_delta", "signature": self.signature}
-        signed = self._delta(signature) if part.kind == "reasoning" else b""
+        signed = b""
+        if part.kind == "reasoning":
+            signed = self._delta({"type": "signature_delta", "signature": part.reasoning(self.author).token})
         return signed + frame({"type": "content_block_stop", "index": self._index})
 
     def finish(self) -> bytes:
@@ -143,11 +151,8 @@ class AnthropicWriter(ReplyWriter):
         if part.kind == "text":
             return {"type": "text", "text": part.text}
         if part.kind == "reasoning":
-            return {"type": "thinking", "thinking": part.text, "signature": self.signature}
-        usable = TOOL_ID.fullmatch(part.id) and part.id not in self._ids
-        call_id = part.id if usable else f"toolu_{secrets.token_hex(12)}"
-        self._ids.add(call_id)
-        return {"type": "tool_use", "id": call_id, "name": part.name, "input": part.arguments or {}}
+            return {"type": "thinking", "thinking": part.text, "signature": part.reasoning(self.author).token}
+        return {"type": "tool_use", "id": part.client_id, "name": part.name, "input": part.arguments or {}}
 
     def _message(self, content: list[Json], stop_reason: str | None) -> Json:
         return {
