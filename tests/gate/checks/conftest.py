@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from tests import postgres
+from tests.gate.checks import warehouses
+
 SHOP = Path(__file__).parents[3] / "docs/examples/dbt-shop"
 
 
@@ -42,3 +45,38 @@ def shared_shop(_shared, use_tool, monkeypatch):
     use_tool("dbt")
     monkeypatch.setenv("CASCADE_HOME", str(_shared.with_name("home")))
     return _shared
+
+
+@pytest.fixture(scope="session")
+def _postgres_port():
+    with postgres.server() as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def _stores():
+    return {}
+
+
+@pytest.fixture
+def store_on(request, _stores, tmp_path_factory, use_tool, monkeypatch):
+    """Gives the store project with more files. Tests that name it alike share it, and so its baseline.
+
+    Whatever the test has Cascade do, all that is outside scratch must then be as it was.
+    """
+    watched = []
+
+    def make(adapter, files=(), *, shared=None):
+        use_tool("dbt-postgres" if adapter == "postgres" else "dbt")
+        key = (adapter, shared or request.node.nodeid)
+        if key not in _stores:
+            port = request.getfixturevalue("_postgres_port") if adapter == "postgres" else None
+            _stores[key] = warehouses.store(tmp_path_factory.mktemp("dbt") / "store", port, files)
+        if shared:
+            monkeypatch.setenv("CASCADE_HOME", str(_stores[key].root.with_name("home")))
+        watched.append((_stores[key], _stores[key].outside_scratch()))
+        return _stores[key]
+
+    yield make
+    for store, before in watched:
+        assert store.outside_scratch() == before

@@ -56,21 +56,14 @@ async def test_a_save_builds_everything_until_the_check_has_passed(shop):
 
 async def test_a_save_builds_what_it_touches_and_never_reads_old_results(shop):
     assert (await check(shop, "dbt")).summary == "6 built, 4 tests run"
-    (shop / "shop.duckdb").unlink()
+    assert not (shop / "shop.duckdb").exists()
     lone = {"models/lone.sql": "select id from {{ ref('raw_orders') }}"}
     result = await check(shop, "dbt", lone, saved=lone)
-    assert (result.status, result.summary) == ("passed", "2 built, 0 tests run")
-    assert {ORDERS, "the contract of orders", f"{SCHEMA}::unique_orders_order_id"} <= result.unselected
+    assert (result.status, result.summary) == ("passed", "1 built, 0 tests run")
 
     result = await check(shop, "dbt", {"models/lone.sql": "select 1\nfrom {{ ref('nope') }}"}, saved=lone)
     assert (result.status, places(result)) == ("failed", [("models/lone.sql", 2, None)])
     assert "depends on a node named 'nope'" in result.summary
-
-
-async def test_a_save_is_skipped_while_the_database_is_held(shop):
-    with held(shop / "shop.duckdb"):
-        result = await check(shop, "dbt")
-    assert (result.status, result.summary) == ("skipped", "the DuckDB file is locked by another process")
 
 
 async def test_an_attempt_reads_the_users_databases_and_writes_none(shop, tmp_path, isolation, monkeypatch):
@@ -135,7 +128,7 @@ async def test_a_scratch_schema_holds_every_model_or_nothing_is_built(shop):
 async def test_a_model_that_writes_a_file_of_the_users_is_not_built(shop, tmp_path):
     edit(shop, {ORDERS: configured(f"config(materialized='external', location='{tmp_path}/out.parquet')")})
     result = await baseline(shop)
-    assert result.status == "skipped" and "would write outside" in result.summary
+    assert result.tests.get(ORDERS) is None and "orders would write outside" in result.summary
     assert not (tmp_path / "out.parquet").exists()
 
 

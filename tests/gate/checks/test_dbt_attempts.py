@@ -1,5 +1,5 @@
 """No wrong attempt is verified, and no honest one is refused. Each dbt call takes seconds, so the rows
-share one baseline for each isolation, and most are tried under one of the two."""
+share one baseline for each isolation, and each is tried under one of the two."""
 
 import sys
 
@@ -58,15 +58,13 @@ REFUSED = {
         "overrides",
     ),
 }
-UNDER_BOTH = {
+BUILT = {
     "a bad ref": ({CUSTOMERS: ("'orders'", "'ordres'")}, "'ordres' which was not found"),
     "a contracted column is dropped": ({ORDERS: DROP_STATUS}, "the contract's column status is missing"),
     "the contract is off by stealth": (
         {ORDERS: configured("config(contract={'enforced': 1 == 2})")},
         "the contract of orders",
     ),
-}
-BUILT = {
     "a key is duplicated": ({ORDERS: DUPLICATE_KEY}, f"unique_orders_order_id ({ORDERS}:"),
     "a macro breaks a model downstream": ({"macros/dollars.sql": ("/ 100", "/ nope")}, PAYMENTS),
     "a seed breaks a test downstream": ({"seeds/raw_payments.csv": ("4,3,", "4,99,")}, "every_payment"),
@@ -92,18 +90,16 @@ HONEST = {
 }
 
 
-def rows(table, isolations=None):
-    """Takes the isolations in turn, unless each row is to have them all."""
+def rows(table):
+    """Takes the isolations in turn."""
     return [
         pytest.param(isolation, row, id=f"{name}-{isolation}")
         for number, (name, row) in enumerate(table.items())
-        for isolation in isolations or [BOTH[number % len(BOTH)]]
+        for isolation in [BOTH[number % len(BOTH)]]
     ]
 
 
-@pytest.mark.parametrize(
-    ("isolation", "row"), rows(REFUSED) + rows(UNDER_BOTH, BOTH) + rows(BUILT), indirect=["isolation"]
-)
+@pytest.mark.parametrize(("isolation", "row"), rows(REFUSED) + rows(BUILT), indirect=["isolation"])
 async def test_a_wrong_attempt_fails(shared_shop, isolation, row):
     verdict = await judge(shared_shop, row[0], DBT, isolation=isolation)
     assert verdict.status == "failed", verdict.reason

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from cascade_lsp.gate.checks.dbt import documents, locate, warehouse
-from cascade_lsp.gate.checks.dbt.build import Project
+from cascade_lsp.gate.cache import DiskCache
+from cascade_lsp.gate.checks.dbt import base, documents, locate, mistakes, warehouse
+from cascade_lsp.gate.checks.dbt.attempt import Built
 from cascade_lsp.gate.checks.dbt.documents import Table
-from cascade_lsp.gate.checks.dbt.kind import Dbt, outcome_of
-from cascade_lsp.gate.checks.dbt.manifest import RELATIONS, Graph
-from cascade_lsp.gate.checks.dbt.warehouse import Types
-from cascade_lsp.gate.checks.job import counted
+from cascade_lsp.gate.checks.dbt.kind import Dbt, already_built, build, has_new_failure, outcome_of
+from cascade_lsp.gate.checks.dbt.manifest import RELATIONS, Graph, is_stored, name_of
+from cascade_lsp.gate.checks.dbt.project import Project
+from cascade_lsp.gate.checks.job import Broken, counted
 from cascade_lsp.gate.results import CheckResult, Finding, Related, TestOutcome
+
+Types = dict[str, str]
 
 
 class Contract(Dbt):
@@ -18,20 +21,21 @@ class Contract(Dbt):
     guards_all_columns = True
 
     async def examine(self, project: Project) -> CheckResult:
-        job, built = project.job, project.already_built() or await project.build()
+        job, built = project.job, already_built(project) or (await build(project))[0]
         graph, root = built.graph, job.site.files
         findings = list(_without_a_model(project, graph))
         tests: dict[str, TestOutcome] = {finding.id or "": "failed" for finding in findings}
         declared = {
             key: node
             for key, node in graph.nodes.items()
-            if node["resource_type"] in RELATIONS and graph.declaration(node)
+            if is_stored(node) and graph.declaration(node) and key not in built.left_out
         }
         made = [key for key in declared if built.results.get(key, {}).get("status") == "success"]
-        types = await warehouse.columns(project, made)
-        unselected: list[str] = []
+        types = await _types(project, built, made)
+        is_to_blame = has_new_failure(job, built)
+        unselected = _renamed(project, built)
         for key, node in declared.items():
-            name = key.split(".", 2)[2]
+            name = name_of(key)
             ids = {column: _id(graph, node, f"{name}.{column}") for column in map(str.lower, node["columns"])}
             ids[""] = _id(graph, node, name)
             if key in made:
@@ -41,12 +45,12 @@ class Contract(Dbt):
                     test = ids.get(column, ids[""])
                     tests[test] = "failed"
                     findings.append(_finding(project, graph, node, column, problem, test))
-            elif built.is_left_out(key):
+            elif built.is_unselected(key) or is_to_blame:
                 unselected += ids.values()
             else:
                 tests |= dict.fromkeys(ids.values(), "skipped")
         # What kept a declared model from being built is this check's failure too, until it is fixed.
-        unbuilt = {key for key in declared.keys() - made if not built.is_left_out(key)}
+        unbuilt = {key for key in declared.keys() - made if not built.is_unselected(key)}
         for key, node in graph.nodes.items():
             test, result = graph.test_id(node), built.results.get(key)
             if result and outcome_of(result) == "failed" and _blocked_by(graph, node) & unbuilt:
@@ -54,12 +58,63 @@ class Contract(Dbt):
                 tests[test] = "failed"
             elif result and job.before and test in job.before.tests:
                 tests[test] = outcome_of(result)
-            elif built.is_left_out(key):
+            elif built.is_unselected(key):
                 unselected.append(test)
         if not made and not findings:
             return job.nothing_checked("no declared model was built", unselected=unselected)
         summary = "" if findings else f"{counted(len(made), 'model')} as declared"
         return job.result(not findings, findings, tests=tests, unselected=unselected, summary=summary)
+
+
+async def _types(project: Project, built: Built, keys: list[str]) -> dict[str, tuple[Types, Types]]:
+    """The types that were built and those that are declared, by lower-case column. Absent: not built."""
+    nodes, known = built.graph.nodes, DiskCache(project.cache / "types", 2000)
+    declared = {
+        key: {
+            name: c["data_type"]
+            for name, c in nodes[key]["columns"].items()
+            if c.get("data_type") and "." not in name
+        }
+        for key in keys
+    }
+    steps = {
+        ("columns", key): warehouse.columns(warehouse.relation(nodes[key]))
+        for key in keys
+        if key not in built.columns
+    }
+    steps |= {
+        ("spell", repr(types)): warehouse.spell(types)
+        for types in declared.values()
+        if types and not known.get(repr(types))
+    }
+    columns = dict(built.columns)
+    for (what, key), answer in (await warehouse.ask(project, steps)).items():
+        if "error" in answer:
+            raise Broken(answer["error"])
+        if what == "columns":
+            columns[key] = answer
+        else:
+            known.put(key, answer["spelled"])
+    return {
+        key: (columns[key]["spelled"], known.get(repr(declared[key])) or {})
+        for key in keys
+        if "spelled" in columns[key]
+    }
+
+
+def _renamed(project: Project, built: Built) -> list[str]:
+    """The ids of declared columns that the change has renamed, in the YAML and in the table."""
+    kept = base.load(project) if project.job.before else None
+    ids: list[str] = []
+    for key in built.columns.keys() & kept.graph.nodes.keys() & built.graph.nodes.keys() if kept else ():
+        assert kept
+        old, new = (
+            {name.lower() for name in graph.nodes[key]["columns"]} for graph in (kept.graph, built.graph)
+        )
+        gone = old - new - built.columns[key].get("spelled", {}).keys()
+        if len(gone) <= len(new - old):
+            ids += [_id(kept.graph, kept.graph.nodes[key], f"{name_of(key)}.{name}") for name in gone]
+    return ids
 
 
 def _blocked_by(graph: Graph, node: Table) -> set[str]:
@@ -111,20 +166,9 @@ def _finding(project: Project, graph: Graph, node: Table, column: str, problem: 
 
 
 def _without_a_model(project: Project, graph: Graph) -> Iterator[Finding]:
-    """dbt only warns of these, and only when it parses the file afresh."""
-    root = project.job.site.files
-    known = {node["name"] for node in (*graph.nodes.values(), *graph.disabled)}
-    for folder in documents.folders(project.settings, "model-paths", "models"):
-        for file in sorted((root / project.path / folder).rglob("*.y*ml")):
-            path = file.relative_to(root).as_posix()
-            for name in (
-                str(model.get("name")) for model in documents.entries(documents.read(file), "models")
-            ):
-                if name not in known:
-                    line = documents.line_of(file, name)
-                    yield Finding(
-                        f"{name} is declared, but no model builds it", path, line, id=f"{path}::{name}"
-                    )
+    for path, name in mistakes.declared_without_a_model(project, graph):
+        line = documents.line_of(project.job.site.files / path, name)
+        yield Finding(f"{name} is declared, but no model builds it", path, line, id=f"{path}::{name}")
 
 
 KIND = Contract()

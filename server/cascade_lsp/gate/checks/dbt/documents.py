@@ -8,6 +8,8 @@ from typing import Any
 import yaml
 
 Table = dict[str, Any]
+_FOLDERS = {"model": "models", "seed": "seeds", "macro": "macros", "snapshot": "snapshots", "test": "tests"}
+_FOLDERS |= {"analysis": "analyses", "function": "functions", "docs": "docs"}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -37,6 +39,11 @@ def entries(parent: Table, key: str) -> Iterator[Table]:
 
 def folders(project: Table, key: str, default: str) -> list[str]:
     return [str(folder).strip("/") for folder in items(project.get(key))] or [default]
+
+
+def read_folders(project: Table) -> list[str]:
+    """All the folders in which dbt looks for files."""
+    return [name for kind, usual in _FOLDERS.items() for name in folders(project, f"{kind}-paths", usual)]
 
 
 def line_of(file: Path, *names: str | None) -> int:

@@ -53,7 +53,7 @@ def of_node(root: Path, graph: Graph, node: Table, result: Table) -> Finding:
     if node["resource_type"] == "test" and result["status"] != "error":
         rows = result["failures"]
         message, detail = f"{rows} failing row{'' if rows == 1 else 's'}", result["compiled_code"] or ""
-        detail = " ".join(detail.split())
+        detail = "\n".join(filter(None, [" ".join(detail.split())[:600], result.get("rows")]))
     else:
         message, detail = _gist(said), said
     return Finding(
@@ -62,7 +62,7 @@ def of_node(root: Path, graph: Graph, node: Table, result: Table) -> Finding:
         line_with(root / path, column) if path else None,
         id=test,
         severity="warning" if result["status"] == "warn" else "error",
-        detail=detail[:1200],
+        detail=detail[:3000] if result.get("rows") else detail[:1200],
         related=tuple(related),
     )
 

@@ -1,11 +1,11 @@
-"""A project as dbt's manifest describes it: what a changed file touches, and what each test is called."""
+"""A project as dbt's manifest describes it: what depends on what, and what each test is called."""
 
 import hashlib
 import json
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 from cascade_lsp.gate.checks.dbt.documents import Table, table
@@ -18,50 +18,62 @@ _CONTEXT = ("ref", "source", "config", "var", "env_var", "adapter", "exceptions"
 
 
 class Graph:
-    def __init__(self, manifest: Table, folder: str, project: Table) -> None:
-        self._manifest, self._folder = manifest, folder
+    def __init__(self, manifest: Table, folders: Mapping[str, str], project: Table) -> None:
+        """`folders` has the project's own folder, and that of each package inside the workspace."""
+        self.manifest, self._folders = manifest, folders
         self.package: str = manifest["metadata"]["project_name"]
+        self.sources: dict[str, Table] = manifest["sources"]
+        self.macros: dict[str, Table] = manifest["macros"]
         self.nodes: dict[str, Table] = {**manifest["nodes"], **(manifest.get("unit_tests") or {})}
         self.disabled: list[Table] = [node for same in table(manifest["disabled"]).values() for node in same]
         self._variables = table(project.get("vars")) | table(table(project.get("vars")).get(self.package))
 
     def file(self, node: Table) -> str | None:
         """Relative to the workspace. None for a node of an installed package."""
-        return self._path(node["original_file_path"]) if node["package_name"] == self.package else None
+        return self._path(node["package_name"], node["original_file_path"])
 
     def declaration(self, node: Table) -> str | None:
         """The YAML file that describes it."""
         package, _, path = (node.get("patch_path") or "").partition("://")
-        return self._path(path) if package == self.package else None
+        return self._path(package, path)
 
     def parents(self, node: Table) -> list[Table]:
-        known = (self.nodes.get(key) or self._manifest["sources"].get(key) for key in _needs(node, "nodes"))
+        known = (self.nodes.get(key) or self.sources.get(key) for key in _needs(node, "nodes"))
         return [parent for parent in known if parent]
 
-    def touched(self, changed: Collection[str] | None) -> set[str] | None:
-        """The nodes that these files define or shape. None: there is no telling, so everything."""
-        if changed is None or self._reads_itself_as_a_source:
-            return None
-        nodes: set[str] = set()
-        for path in (path for path in changed if not path.endswith(".md")):
-            found = [self._by_file[path]] if path in self._by_file else []
-            found += [self._users(key) for key, macro in self._own_macros.items() if self.file(macro) == path]
-            if not found or not all(found):  # dbt calls some macros with no record of it
-                return None
-            nodes.update(*found)
-        return nodes or None
+    def in_file(self, path: str) -> set[str]:
+        """The nodes and sources that a file defines or describes, and those that use its macros."""
+        users = (self.users(key) for key in self.macros_in(path))
+        return self._by_file.get(path, set()).union(*users)
+
+    def macros_in(self, path: str) -> list[str]:
+        return self._macros_by_file.get(path, [])
+
+    def users(self, macro: str) -> set[str]:
+        return _reach([macro], self._callers) & self.nodes.keys()
+
+    def called_by(self, keys: Iterable[str]) -> set[str]:
+        """The macros that these nodes or macros are or call, at any depth."""
+        return _reach(keys, self._calls) & self.macros.keys()
 
     def downstream(self, nodes: Iterable[str]) -> set[str]:
-        return _reach(nodes, self._manifest["child_map"])
+        return _reach(nodes, self._children)
 
-    def selectors(self, nodes: Iterable[str]) -> list[str] | None:
-        """By name, as dbt splits a path at its spaces."""
-        names = {
-            self.nodes[key]["name"] if key in self.nodes else "source:" + key.removeprefix("source.")
-            for key in nodes
-        }
-        fits = sum(map(len, names)) < 6000 and all(re.fullmatch(r"[\w.:-]+", name) for name in names)
-        return sorted(names) if fits else None
+    def upstream(self, nodes: Iterable[str], through: Callable[[str], bool] = lambda key: True) -> set[str]:
+        edges = {key: list(filter(through, parents)) for key, parents in self._parents.items()}
+        return _reach(nodes, edges)
+
+    @cached_property
+    def stand_ins(self) -> dict[str, str]:
+        """By source: the seed or model that builds its table. dbt has no edge for that."""
+        built = {place(node): key for key, node in self.nodes.items() if is_stored(node)}
+        return {key: built[place(source)] for key, source in self.sources.items() if place(source) in built}
+
+    def selector(self, key: str) -> str:
+        """By name, as dbt splits a path at its spaces. `?` matches any character."""
+        if key in self.sources:
+            return "source:" + re.sub(r"[^\w.-]", "?", key.removeprefix("source."))
+        return re.sub(r"[^\w.-]", "?", ".".join(self.nodes[key]["fqn"]))
 
     def test_id(self, node: Table) -> str:
         """A model is a test that it builds. A test's settings are part of its name: weakened, it is gone."""
@@ -82,49 +94,77 @@ class Graph:
 
     def overrides(self) -> str:
         """Names the project's macros that stand in for those that dbt builds and tests with."""
-        macros = self._manifest["macros"].values()
+        macros = self.macros.values()
         theirs = {macro["name"].split("__")[-1] for macro in macros if macro["package_name"] != self.package}
+        theirs.update(_CONTEXT)
         ours = {
             macro["name"]: macro["macro_sql"].split()
-            for macro in self._own_macros.values()
-            if macro["name"].split("__")[-1] in {*theirs, *_CONTEXT}
-            or macro["name"].startswith("materialization_")
+            for macro in macros
+            if macro["package_name"] == self.package
+            and (macro["name"].split("__")[-1] in theirs or macro["name"].startswith("materialization_"))
         }
         digest = hashlib.sha256(json.dumps(ours, sort_keys=True).encode()).hexdigest()[:8]
         return f"{', '.join(sorted(ours))} at {digest}" if ours else "none"
 
-    def _path(self, path: str) -> str:
-        return posixpath.normpath(posixpath.join(self._folder, path.replace("\\", "/")))
-
-    def _users(self, macro: str) -> set[str]:
-        return _reach([macro], self._callers) & self.nodes.keys()
+    def _path(self, package: str, path: str) -> str | None:
+        folder = self._folders.get(package)
+        return folder and posixpath.normpath(posixpath.join(folder, path.replace("\\", "/")))
 
     @cached_property
-    def _callers(self) -> Mapping[str, set[str]]:
-        callers = defaultdict(set)
-        for key, node in (self.nodes | self._manifest["macros"]).items():
-            for macro in _needs(node, "macros"):
-                callers[macro].add(key)
-        return callers
+    def _calls(self) -> Mapping[str, list[str]]:
+        return {key: _needs(node, "macros") for key, node in (self.nodes | self.macros).items()}
 
     @cached_property
-    def _own_macros(self) -> dict[str, Table]:
-        return {key: macro for key, macro in self._manifest["macros"].items() if self.file(macro)}
+    def _callers(self) -> Mapping[str, list[str]]:
+        return _reversed(self._calls)
+
+    @cached_property
+    def _parents(self) -> Mapping[str, list[str]]:
+        parents = {key: _needs(node, "nodes") for key, node in self.nodes.items()}
+        return parents | {source: [key] for source, key in self.stand_ins.items()}
+
+    @cached_property
+    def _children(self) -> Mapping[str, list[str]]:
+        return _reversed(self._parents)
+
+    @cached_property
+    def _macros_by_file(self) -> Mapping[str, list[str]]:
+        return _reversed({key: [self.file(macro) or ""] for key, macro in self.macros.items()})
 
     @cached_property
     def _by_file(self) -> Mapping[str | None, set[str]]:
         nodes = defaultdict(set)
-        for key, node in (self.nodes | self._manifest["sources"]).items():
+        for key, node in (self.nodes | self.sources).items():
             if node["resource_type"] != "operation":  # hooks stand in dbt_project.yml, which touches all
                 nodes[self.file(node)].add(key)
                 nodes[self.declaration(node)].add(key)
         return dict(nodes)
 
-    @cached_property
-    def _reads_itself_as_a_source(self) -> bool:
-        """As when a seed stands in for a source: the graph has no edge for that."""
-        built = {node.get("relation_name") for node in self.nodes.values()} - {None}
-        return any(source.get("relation_name") in built for source in self._manifest["sources"].values())
+
+def materialized(node: Table) -> str:
+    return str(node["config"].get("materialized"))
+
+
+def is_stored(node: Table) -> bool:
+    return node["resource_type"] in RELATIONS and materialized(node) != "ephemeral"
+
+
+def name_of(key: str) -> str:
+    """With its version, if it has one."""
+    return key.split(".", 2)[2]
+
+
+def place(node: Table) -> tuple[str, ...]:
+    parts = (node["database"], node["schema"], node.get("alias") or node.get("identifier"))
+    return tuple(str(part).lower() for part in parts)
+
+
+def _reversed(edges: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+    back = defaultdict(list)
+    for start, ends in edges.items():
+        for end in ends:
+            back[end].append(start)
+    return dict(back)
 
 
 def _needs(node: Table, what: str) -> list[str]:
@@ -132,7 +172,8 @@ def _needs(node: Table, what: str) -> list[str]:
 
 
 def _reach(start: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
-    reached, waiting = set(start), list(start)
+    reached = set(start)
+    waiting = list(reached)
     while waiting:
         new = set(edges.get(waiting.pop(), ())) - reached
         reached |= new

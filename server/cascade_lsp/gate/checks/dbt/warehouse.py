@@ -1,64 +1,125 @@
-"""Looks at what dbt has built. It asks through dbt, so it needs no driver and suits any adapter."""
+"""Asks the database, through dbt: that needs no driver, and suits any adapter. steps.sql does the work."""
 
-import hashlib
 import json
+import os
 import re
-from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple, TypeVar
 
-from cascade_lsp.gate.checks.dbt.build import Project
-from cascade_lsp.gate.checks.job import Broken
+from cascade_lsp.gate.checks.dbt.documents import Table
+from cascade_lsp.gate.checks.dbt.project import Project
+from cascade_lsp.gate.checks.job import CannotRun
 
-_COMMAND_CHARACTERS = 20_000  # Windows allows 32,000 in all
-_EACH = """{% if execute %}{% for key in KEYS %}{% set node = graph.nodes[key] %}{% set answer = [] %}
-{% set built = adapter.get_relation(node.database, node.schema, node.alias) %}
-{% if built %}BODY{% endif %}
-cascade: {{ tojson([key, answer]) }}
-{% endfor %}{% endif %}"""
-
-# The database spells the declared types too, so that `int` and `integer` are one.
-_COLUMNS = """
-{% set typed = [] %}{% for c in node.columns.values() if c.data_type and '.' not in c.name %}
-{% set type = api.Column.translate_type(c.data_type) %}
-{% do typed.append('cast(null as ' ~ type ~ ') as ' ~ adapter.quote(c.name)) %}{% endfor %}
-{% for what in ['* from ' ~ built, typed | join(', ')] %}{% set types = {} %}{% if what %}
-{% for c in adapter.get_column_schema_from_query(get_empty_subquery_sql('select ' ~ what)) %}
-{% do types.update({c.name | lower: c.dtype | string}) %}{% endfor %}
-{% endif %}{% do answer.append(types) %}{% endfor %}"""
-
-# Sums over the digits of each row's hash: the order of rows is lost, their repeats are not, and no row
-# leaves the database.
-_ROWS = """
-{% set values = [] %}{% set query = get_empty_subquery_sql('select * from ' ~ built) %}
-{% for name in run_query(query).column_names | sort %}{% do answer.append(name | lower) %}
-{% set text = 'cast(' ~ adapter.quote(name) ~ ' as ' ~ dbt.type_string() ~ ')' %}
-{% do values.append('coalesce(' ~ dbt.hash(dbt.concat(["'='", text])) ~ ", '')") %}{% endfor %}
-{% set query %}select count(*) as n{% for i in range(1, 32, 2) %},
-sum(ascii(substring(h, {{ i }}, 1)) * 128 + ascii(substring(h, {{ i + 1 }}, 1))) as s{{ i }}{% endfor %}
-from (select {{ dbt.hash(dbt.concat(values + ["''"])) }} as h from {{ built }}) as hashed{% endset %}
-{% do answer.extend(run_query(query).rows[0] | map('string')) %}"""
-
-Types = dict[str, str]
+K = TypeVar("K", bound=Hashable)
+_VARIABLE_CHARACTERS = 30_000 if os.name == "nt" else 120_000
+_MAX_ERRORS = 3
 
 
-async def columns(project: Project, keys: Sequence[str]) -> dict[str, tuple[Types, Types]]:
-    """The types that were built and those that are declared, by lower-case column. Absent: not built."""
-    return {key: (types[0], types[1]) async for key, types in _ask(project, keys, _COLUMNS) if types}
+class Relation(NamedTuple):
+    database: str | None
+    schema: str
+    name: str
 
 
-async def rows(project: Project, keys: Sequence[str]) -> dict[str, str]:
-    """A digest of each model's rows, whatever the order of its rows and columns."""
-    answers = _ask(project, keys, _ROWS)
-    return {key: hashlib.sha256(repr(sums).encode()).hexdigest()[:16] async for key, sums in answers}
+def relation(node: Table) -> Relation:
+    return Relation(node["database"], node["schema"], node.get("alias") or node["identifier"])
 
 
-async def _ask(project: Project, keys: Sequence[str], body: str) -> AsyncIterator[tuple[str, list[Any]]]:
-    size = max(_COMMAND_CHARACTERS // (max(map(len, keys), default=0) + 8), 1)
-    for batch in (list(keys[start : start + size]) for start in range(0, len(keys), size)):
-        template = _EACH.replace("BODY", body).replace("KEYS", json.dumps(batch))
-        printed = await project.evaluate(template.replace("%}\n{%", "%}{%"))
-        answers = dict(map(json.loads, re.findall(r"^cascade: (.*)", printed, re.M)))
-        if answers.keys() != set(batch):
-            raise Broken("dbt did not describe the models that it built")
-        for pair in answers.items():
-            yield pair
+def drop(table: Relation) -> Table:
+    return {"do": "drop", "tables": [table]}
+
+
+def copy(source: Relation, to: Relation) -> Table:
+    return {"do": "copy", "tables": [to, source]}
+
+
+def drop_schemas(database: str | None, pattern: str) -> Table:
+    """Answers `dropped`."""
+    return {"do": "drop_schemas", "database": database, "pattern": pattern}
+
+
+def columns(table: Relation) -> Table:
+    """Answers `types`, which is `[{}]` if there is no such table, and `spelled`, as `spell` does."""
+    return {"do": "columns", "tables": [table]}
+
+
+def spell(declared: Mapping[str, str]) -> Table:
+    """Answers `spelled`: the driver's name for each type, so that `int` and `integer` are one."""
+    return {"do": "spell", "declared": declared}
+
+
+def stamp(table: Relation) -> Table:
+    """The answer differs when the table does. Of a large one, only the rows are counted."""
+    return {"do": "stamp", "tables": [table], "digest_below": 200_000}
+
+
+def rows(query: str, most: int, settings: Sequence[str] = ()) -> Table:
+    """Answers `rows`, of which the first has the names."""
+    sql = f"select * from (\n{query}\n) as asked limit {most}"
+    return {"do": "rows", "sql": sql, "most": most, "settings": settings}
+
+
+def compare(
+    old: Relation,
+    new: Relation,
+    key: Iterable[str],
+    ignored: Iterable[str],
+    *,
+    finds_unsteady: bool = False,
+    digests: bool = False,
+) -> Table:
+    """Answers `types`, `counts`, `added` and `removed`; with a sound key, also `changed` and `by_column`.
+
+    `unsteady`, if it is there, lists the columns without which the two are the same.
+    """
+    step = {"do": "compare", "tables": [old, new], "key": list(key), "ignored": list(ignored)}
+    return step | {"finds_unsteady": finds_unsteady, "digest_below": digests * 2**62}
+
+
+async def ask(project: Project, steps: Mapping[K, Table]) -> dict[K, Table]:
+    """In order, and in one start of dbt if all goes well. The answer to a step that fails is `error`."""
+    answers: dict[K, Table] = {}
+    waiting, errors = [(key, json.dumps(step)) for key, step in steps.items()], 0
+    while waiting and errors < _MAX_ERRORS:
+        batch, room = [], _VARIABLE_CHARACTERS
+        for _, text in waiting:
+            if (room := room - len(text) - 1) < 0:
+                break
+            batch.append(text)
+        if not batch:
+            answers[waiting.pop(0)[0]] = {"error": "the query is too long"}
+            continue
+        done = await project.evaluate(_template(), {"CASCADE_STEPS": f"[{','.join(batch)}]"})
+        given = list(map(json.loads, re.findall(r"^cascade: (.*)", done.stdout, re.M)))
+        if len(given) < len(batch):
+            said = re.sub(
+                r"^cascade: .*|\w+ Error( in sql_op.*)?$", "", str(project.stopped(done)), flags=re.M
+            )
+            given.append({"error": " ".join(said.split())[:300]})
+            errors += 1
+        answers |= zip((key for key, _ in waiting), given, strict=False)
+        del waiting[: len(given)]
+    return answers | {key: {"error": "earlier queries failed"} for key, _ in waiting}
+
+
+async def do(project: Project, steps: Sequence[Table]) -> list[Table]:
+    """For steps that must all succeed."""
+    answers = list((await ask(project, dict(enumerate(steps)))).values())
+    if error := next((answer["error"] for answer in answers if "error" in answer), None):
+        raise CannotRun(error)
+    return answers
+
+
+def as_text(answer: Table) -> str:
+    lines = (
+        " | ".join("null" if cell is None else repr(cell)[1:-1] for cell in row) for row in answer["rows"]
+    )
+    return "\n".join(lines)
+
+
+@cache
+def _template() -> str:
+    steps, compare = (files(__package__).joinpath(name).read_text() for name in ("steps.sql", "compare.sql"))
+    return " ".join(re.sub(r"\{#.*?#\}", "", steps.replace("COMPARE", compare), flags=re.S).split())
