@@ -1,4 +1,4 @@
-"""Verdicts that rest on the data, on PostgreSQL and DuckDB. `store_on` checks that only scratch is written."""
+"""Verdicts that rest on the data, on PostgreSQL and on DuckDB."""
 
 import re
 
