@@ -17,6 +17,10 @@ EDITS = {"documentChanges": True, "resourceOperations": ["create", "rename", "de
 class Failure(Exception):
     """An error reply."""
 
+    def __init__(self, error):
+        super().__init__(error["message"])
+        self.code = (error.get("data") or {}).get("code")
+
 
 async def until(condition):
     async with asyncio.timeout(PATIENCE):
@@ -82,6 +86,15 @@ class Editor:
     @property
     def statuses(self):
         return self.sent("cascade/status")
+
+    @property
+    def runs(self):
+        """What a side bar would show, newest first, from the notifications alone."""
+        known, ids = {}, []
+        for message in self.sent("cascade/runs"):
+            known |= {run["id"]: run for run in message["runs"]}
+            ids = message["ids"]
+        return {run: known[run] for run in ids}
 
     @property
     def messages(self):
@@ -157,7 +170,7 @@ class Editor:
             elif (future := self._replies.pop(message["id"])).done():
                 continue
             elif "error" in message:
-                future.set_exception(Failure(message["error"]["message"]))
+                future.set_exception(Failure(message["error"]))
             else:
                 future.set_result(message["result"])
 

@@ -33,9 +33,6 @@ async def test_a_task_ends_verified_and_arrives_as_one_minimal_edit(root, server
     assert (root / "calc.py").read_text() == BROKEN
     assert not server.calls("large")
 
-    await editor.command("undo")
-    assert editor.text(root / "calc.py") == BROKEN
-
     report = await editor.command("report", since="7d")
     assert (report["runs"], report["escalation_rate"]) == (1, 0)
     assert "<html" in (await editor.command("report", format="html"))["html"]
@@ -43,6 +40,9 @@ async def test_a_task_ends_verified_and_arrives_as_one_minimal_edit(root, server
     assert remembered["model"] == "box/small"
     await editor.command("resetMemory", **{"class": remembered["task_class"]})
     assert await editor.command("memory") == {"classes": []}
+
+    await editor.command("undo")
+    assert editor.text(root / "calc.py") == BROKEN
 
 
 async def test_an_escalation_shows_in_the_status_the_progress_a_message_and_a_diagnostic(root, server, start):

@@ -12,11 +12,16 @@ from cascade_lsp.gate.results import Target
 from cascade_lsp.lsp import config_file, route, trust
 from cascade_lsp.lsp.board import SOURCE
 from cascade_lsp.lsp.folder import Folder
+from cascade_lsp.lsp.words import first_line
 
 FIX = "Fix with Cascade"
 _COMMENT = re.compile(r"(?P<mark>#|//|--|/\*|<!--|[;%*])\s*cascade:\s+(?P<task>\S.*)", re.IGNORECASE)
 _CLOSER = re.compile(r"(\*/\}?|-->|#\})$")
 MAX_LINE = 2000
+_TITLES = {
+    **{action: action + " {}" for action in ("show", "apply", "discard", "undo")},
+    "reject": "reject {}, and redo it on the escalation model",
+}
 
 
 def offered(folder: Folder, path: Path, params: types.CodeActionParams) -> list[types.CodeAction]:
@@ -41,7 +46,7 @@ def _fixes(folder: Folder, path: Path, params: types.CodeActionParams) -> Iterat
         target = _target(folder.name_of(path), diagnostic)
         origin = target.check or diagnostic.source or "the editor"
         task = f"Fix what {origin} reports at {target.path}:{target.line}: {diagnostic.message}"
-        title = FIX if len(diagnostics) == 1 else f"{FIX}: {_short(diagnostic.message)}"
+        title = FIX if len(diagnostics) == 1 else f"{FIX}: {first_line(diagnostic.message)}"
         action = _action(folder, title, "cascade.run", task=task, target=dataclasses.asdict(target))
         action.diagnostics = [diagnostic]
         yield action
@@ -67,23 +72,34 @@ def _comments(folder: Folder, path: Path, span: types.Range) -> Iterator[types.C
                     break
                 words.append(rest.strip())
             wish = " ".join(words)
+            if wish.endswith("?"):
+                question = f"{wish}\n\nThat is the `cascade:` comment at {name}:{number + 1}."
+                yield _action(
+                    folder, f"Ask Cascade: {first_line(wish)}", "cascade.ask", task=question, files=[name]
+                )
             task = f"{wish}\n\nThat is the `cascade:` comment at {name}:{number + 1}. Take it out when done."
-            yield _action(folder, f"Run with Cascade: {_short(wish)}", "cascade.run", task=task, files=[name])
+            yield _action(
+                folder, f"Run with Cascade: {first_line(wish)}", "cascade.run", task=task, files=[name]
+            )
 
 
 def _controls(folder: Folder) -> Iterator[types.CodeAction]:
     if folder.config and not folder.trust.covers(folder.config):
         yield _action(folder, trust.ACTION, "cascade.trust")
     if folder.working:
-        if folder.status["lane"] == "primary" and folder.status["mode"] == "cascade":
+        if folder.status.can_escalate:
             yield _action(folder, "Cascade: escalate now", "cascade.escalate")
         yield _action(folder, "Cascade: cancel the task", "cascade.cancel")
-    elif run := folder.status["pending"]:
-        yield _action(folder, "Cascade: apply the change", "cascade.apply", run=run)
-        yield _action(folder, "Cascade: show the change", "cascade.show", run=run)
-        yield _action(folder, "Cascade: discard the change", "cascade.discard", run=run)
-
-
-def _short(message: str) -> str:
-    first = message.strip().partition("\n")[0]
-    return first if len(first) <= 60 else first[:59] + "…"
+        return
+    for place, view in enumerate(folder.runs.views()):
+        run, is_pending = view["id"], view["id"] == folder.status["pending"]
+        if place == 0 or is_pending or view["state"] == "waiting":
+            name = f'{run} "{view["title"]}"'
+            for action in ["show", *view["actions"]]:
+                if title := _TITLES.get(action):
+                    what = "the change" if is_pending and action != "reject" else name
+                    yield _action(folder, f"Cascade: {title.format(what)}", f"cascade.{action}", run=run)
+            if "again" in view["actions"]:
+                yield _action(folder, f"Cascade: run {name} again", "cascade.run", again=run)
+    if any((place / ".git").exists() for place in (folder.root, *folder.root.parents)):
+        yield _action(folder, "Cascade: verify the working tree", "cascade.verify")

@@ -56,7 +56,14 @@ class Arguments(_Message):
     workspace: str | None = None
     run: str | None = None
     task: str = ""
+    question: str = ""
+    again: str | None = None
+    attempt: int | None = Field(default=None, ge=1)
+    why: str = ""
+    retry: bool = True
+    base: str = "HEAD"
     files: Strings = ()
+    open_file: str | None = None
     selection: Selection | None = None
     target: Target | None = None
     follows: bool | str = Field(default=False, alias="continue")

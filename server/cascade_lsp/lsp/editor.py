@@ -14,6 +14,7 @@ from pygls.lsp.server import LanguageServer
 
 from cascade_lsp.errors import CascadeError, WorkspaceError
 from cascade_lsp.lsp.documents import Documents
+from cascade_lsp.lsp.words import without_commands
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -29,12 +30,13 @@ def explain(error: Exception) -> str:
 
 
 class Editor:
-    def __init__(self, server: LanguageServer, *, trusts: bool, reviews: bool) -> None:
-        self.server = server
+    def __init__(self, server: LanguageServer, *, trusts: bool, reviews: bool, notices: bool = False) -> None:
+        self.server, self._has_notices = server, notices
         self.trusts = trusts
         """It has established trust in the workspace."""
         self.reviews = reviews
         """It has an interface of its own for changes, results and errors."""
+        self.is_closing = False
         encoding = server.workspace.position_encoding
         self.documents = Documents(getattr(encoding, "value", str(encoding)))
         self._work: set[asyncio.Task[Any]] = set()
@@ -47,8 +49,21 @@ class Editor:
             found = getattr(found, name, None)
         return found
 
-    def say(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
-        self.server.window_show_message(types.ShowMessageParams(kind, _signed(message)))
+    def reworded(self, text: str) -> str:
+        return without_commands(text) if self.reviews else text
+
+    def say(
+        self, message: str, kind: types.MessageType = types.MessageType.Info, **about: str | None
+    ) -> None:
+        """`about` lets an editor add a button: the `workspace`, and the `run` or the error's `code`."""
+        if not (text := self.reworded(message)):
+            return
+        if self._has_notices:
+            self.server.protocol.notify(
+                "cascade/notice", {"type": kind.value, "message": _signed(text), **about}
+            )
+        else:
+            self.server.window_show_message(types.ShowMessageParams(kind, _signed(text)))
 
     def warn(self, message: str) -> None:
         self.say(message, types.MessageType.Warning)
@@ -151,6 +166,7 @@ class Editor:
 
     async def stop_work(self) -> None:
         """Cancelling kills the checks' processes, so wait for it."""
+        self.is_closing = True
         for task in self._work:
             task.cancel()
         if self._work:

@@ -14,7 +14,7 @@ Operation = types.TextDocumentEdit | types.CreateFile | types.RenameFile | types
 
 async def write(folder: Folder, changes: ChangeSet, label: str) -> None:
     """All or nothing. What this editor cannot be trusted to write exactly goes straight to disk."""
-    from cascade_lsp.workspace.apply import apply
+    from cascade_lsp.workspace.apply import apply, remove_empty_folders
 
     if moved := [change.path for change in changes if _current(folder, change) != change.before]:
         raise ConflictError(moved)
@@ -36,6 +36,9 @@ async def write(folder: Folder, changes: ChangeSet, label: str) -> None:
         if direct:
             apply(direct.reversed(), folder.root)
         raise
+    for change in changes:
+        if change.after is None:
+            remove_empty_folders(folder.root / change.path, keep=folder.root)
 
 
 def _saved(folder: Folder, change: Change) -> bytes:

@@ -83,7 +83,7 @@ def _findings(result: CheckResult) -> list[Finding]:
         return [Finding(f"{result.name} could not run: {result.summary}", severity="warning")]
     found = list(result.findings[:MAX_FINDINGS])
     if more := len(result.findings) - len(found):
-        found.append(Finding(f"{more} more findings are not shown; `cascade gate --json` lists them all"))
+        found.append(Finding(f"{more} more findings are not shown"))
     if result.status == "failed" and not any(finding.severity == "error" for finding in found):
         found.append(Finding(f"{result.name} failed: {result.summary}", detail=result.output[-1500:]))
     return found

@@ -1,18 +1,23 @@
 """One workspace folder: its settings, its engine, and what the editor shows for it."""
 
 import asyncio
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from lsprotocol import types
+
 from cascade_lsp.config import layers
 from cascade_lsp.config.paths import PROJECT_FILE
 from cascade_lsp.config.settings import Config
-from cascade_lsp.errors import CascadeError, UsageError
+from cascade_lsp.errors import CascadeError, ConfigError, UsageError
 from cascade_lsp.lsp.arguments import Settings
 from cascade_lsp.lsp.board import Board, Sheet
+from cascade_lsp.lsp.documents import path_of
 from cascade_lsp.lsp.editor import Editor
+from cascade_lsp.lsp.runs import Runs
 from cascade_lsp.lsp.status import Status
 from cascade_lsp.lsp.trust import Trust
 
@@ -27,6 +32,8 @@ class Folder:
         self.config: Config | None = None
         """The last good one."""
         self.status = Status(uri, editor)
+        self.runs = Runs(uri, root, editor, self.status)
+        self.status.on_change = self.runs.touch
         self.trust = Trust(root, editor)
         self.working: asyncio.Task[object] | None = None
         """The command that is running a task, or writing its change."""
@@ -35,6 +42,9 @@ class Folder:
         self._sheets: dict[str, Sheet] = {}
         self._engine: Engine | None = None
         self._fault: CascadeError | None = None
+        self._in_force = self.settings
+        """The settings that the last good config was read with."""
+        self._following: asyncio.Task[None] | None = None
 
     @property
     def has_config(self) -> bool:
@@ -46,14 +56,51 @@ class Folder:
             config = layers.load(self.root, self.settings.overrides)
             if config != self.config:
                 self._adopt(config)
-            self._fault = None
+            self._fault, self._in_force = None, self.settings
         except CascadeError as error:
             if str(error) != str(self._fault) and (self.has_config or self._engine):
-                self.editor.warn(
-                    f"{error}. The last good settings stay in use" if self.config else str(error)
+                self.warn(
+                    f"{error}. The last good settings stay in use" if self.config else str(error),
+                    code=error.code,
                 )
             self._fault = error
         self.on_reload()
+
+    def require_settings(self) -> None:
+        """Code must not go to models that the user has just replaced."""
+        if (
+            self._fault
+            and self.config
+            and self.settings.overrides["route"] != self._in_force.overrides["route"]
+        ):
+            problem = f"{self._fault}. Your new settings take effect once that is fixed, so nothing was sent"
+            raise ConfigError(problem, code=self._fault.code)
+
+    @property
+    def fault(self) -> str | None:
+        return self.shortened(str(self._fault)) if self._fault else None
+
+    def open(self) -> None:
+        """Once the settings and the runs are read: shows where the last session left off."""
+        if self.status.is_open:
+            return
+        latest, waiting = next(iter(self.runs.all), None), self.runs.waiting
+        if shown := waiting or (latest if latest and latest.outcome == "question" else None):
+            self.status.conclude(shown, waiting)
+        self.runs.send()
+        self.status.is_open = True
+        self.status.update()
+        self._following = self.editor.spawn(self.runs.follow())
+
+    def say(self, message: str, **about: str | None) -> None:
+        self.editor.say(self.shortened(message), types.MessageType.Info, workspace=self.uri, **about)
+
+    def warn(self, message: str, **about: str | None) -> None:
+        self.editor.say(self.shortened(message), types.MessageType.Warning, workspace=self.uri, **about)
+
+    def shortened(self, message: str) -> str:
+        """A notice has room for few words, and the workspace's path would take them all."""
+        return message.replace(f"{self.root}{os.sep}", "")
 
     def _adopt(self, config: Config) -> None:
         if self._engine:
@@ -91,17 +138,14 @@ class Folder:
         if not await self.allowed(again=True):
             raise UsageError("nothing was run: allow this workspace's checks first", code="not_trusted")
 
-    def waiting(self) -> str | None:
-        """The run whose change awaits review, as the runs' logs have it."""
-        run = self._engine.waiting() if self._engine else None
-        return run.id if run else None
-
     def cancel(self) -> bool:
         """Stops a task, or the second check of a change that is being applied."""
         return bool(self.working and (self.engine.cancel() or self.working.cancel()))
 
     def close(self) -> None:
         self.cancel()
+        if self._following:
+            self._following.cancel()
         self.clear(self._sheets)
 
     def uri_of(self, name: str) -> str:
@@ -111,6 +155,13 @@ class Folder:
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
+
+    def name_for(self, file: str) -> str:
+        """The relative path of a file that a command names, by its URI or its path."""
+        path = path_of(file) if file.startswith("file:") else (self.root / Path(file)).resolve()
+        if path is None or not path.is_relative_to(self.root):
+            raise UsageError(f"{file} is not a file of the workspace {self.root}", code="no_file")
+        return self.name_of(path)
 
     @property
     def sheets(self) -> Mapping[str, Sheet]:

@@ -2,13 +2,14 @@
 
 import asyncio
 import copy
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from typing import TYPE_CHECKING
 
 from lsprotocol import types
 
 from cascade_lsp import events
 from cascade_lsp.config.paths import PROJECT_FILE
+from cascade_lsp.config.settings import GateSettings
 from cascade_lsp.gate.results import CheckResult, GateResult
 from cascade_lsp.lsp import config_file, findings
 from cascade_lsp.lsp.board import Sheet
@@ -23,8 +24,9 @@ OUTDATED = "(not checked again yet) "
 
 
 class LiveGate:
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, folder: Folder, configured: Callable[[], Awaitable[None]]) -> None:
+        """`configured` waits for settings that the editor has announced, but not yet sent."""
+        self._folder, self._configured = folder, configured
         self._saves: Saves | None = None
         self._following: asyncio.Task[None] | None = None
         self._one_at_a_time = asyncio.Lock()
@@ -38,13 +40,17 @@ class LiveGate:
         self._cut_short: frozenset[str] = frozenset()
         """Saves whose checks were stopped, because a newer save had made them pointless."""
         self._said: dict[str, str] = {}
+        self._settings = GateSettings()
 
     def reconfigure(self) -> None:
-        """Follows saves once there is a cascade.toml, and drops the findings of checks that are gone."""
+        """Follows saves once there is a cascade.toml, and drops the findings that nothing will renew."""
         folder = self._folder
         config_file.check(folder)
-        slots = [SLOT + check.name for check in folder.config.gate.checks] if folder.config else []
-        folder.clear([slot for slot in folder.sheets if slot.startswith(SLOT) and slot not in slots])
+        before, now = self._settings, folder.config.gate if folder.config else GateSettings()
+        self._settings, is_turned_off = now, before.on_save and not now.on_save
+        if outdated := [SLOT + c.name for c in before.checks if is_turned_off or c not in now.checks]:
+            folder.clear(outdated)
+            self._said = {topic: said for topic, said in self._said.items() if topic not in outdated}
         if self._saves is None and folder.has_config:
             from cascade_lsp.workspace.watcher import Saves
 
@@ -75,6 +81,7 @@ class LiveGate:
 
     async def _after(self, names: frozenset[str]) -> None:
         folder = self._folder
+        await self._configured()
         if PROJECT_FILE in names:
             folder.reload()
         self._clear_deleted()
@@ -176,8 +183,7 @@ class LiveGate:
             if isinstance(event, events.CheckStarted):
                 self._current = event.name
                 report(event.name)
-                if not self._is_taken():
-                    self._folder.status.aside(f"checking {event.name}")
+                self._folder.status.aside(f"checking {event.name}")
             self._notice(event)
 
         return listen
@@ -189,11 +195,11 @@ class LiveGate:
     def _say_once(self, topic: str, message: str) -> None:
         if self._said.get(topic) != message:
             self._said[topic] = message
-            self._folder.editor.warn(message)
+            self._folder.warn(message, code="check" if topic.startswith(SLOT) else None)
 
     def _is_taken(self) -> bool:
         """A task, or a change that awaits review, has the status to itself."""
-        return bool(self._folder.working or self._folder.status["pending"])
+        return bool(self._folder.working or self._folder.status.shows_a_waiting_change)
 
 
 def _outdated(diagnostic: types.Diagnostic) -> types.Diagnostic:

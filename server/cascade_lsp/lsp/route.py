@@ -11,14 +11,19 @@ from cascade_lsp.config.paths import PROJECT_FILE
 from cascade_lsp.lsp import findings, text
 from cascade_lsp.lsp.board import SOURCE
 from cascade_lsp.lsp.folder import Folder
+from cascade_lsp.lsp.status import AT_WORK
 
 SLOT = "route"
 
 
 class RouteView:
-    def __init__(self, folder: Folder, report: Callable[[str], None], files: Sequence[str] = ()) -> None:
+    def __init__(
+        self, folder: Folder, report: Callable[[str], None], name: str, files: Sequence[str] = ()
+    ) -> None:
+        """`name` is what notices call the task."""
         self._folder, self._status, self._report = folder, folder.status, report
-        self._files = files
+        self._name, self._files = name, files
+        self._said: set[tuple[str, ...]] = set()
         self._at_start = dict(folder.editor.documents.open)
         self._in_attempt = False
         self._loop, self._thread = asyncio.get_running_loop(), threading.current_thread()
@@ -30,7 +35,10 @@ class RouteView:
         route = self._status["route"]
         match event:
             case events.RunStarted(run):
-                self._status.update(run=run, state="running", pending=None)
+                self._name = f"{run} {self._name}"
+                self._status.update(run=run, state="running")
+            case events.Stepped():
+                self._folder.runs.touch()
             case events.AttemptStarted(lane, model, number):
                 self._in_attempt = True
                 step = {"lane": lane, "model": model, "verdict": None, "reason": ""}
@@ -54,11 +62,22 @@ class RouteView:
                 self._in_attempt = False
             case events.Escalating():
                 self._escalating(event)
-            case events.Notice(message, warning):
-                (self._folder.editor.warn if warning else self._folder.editor.say)(message)
+            case events.Notice():
+                self._notice(event)
+
+    def _notice(self, notice: events.Notice) -> None:
+        """Each is in the log and the status. Of those that begin alike, as retries do, only one is said."""
+        folder, opening = self._folder, tuple(notice.text.split()[:3])
+        folder.editor.log(notice.text)
+        if self._status["phase"] in AT_WORK:
+            self._show(self._status["phase"], notice.text)
+        if opening not in self._said and (notice.warning or not folder.editor.reviews):
+            self._said.add(opening)
+            tell = folder.warn if notice.warning else folder.say
+            tell(f"{self._name}: {notice.text}", run=self._status["run"])
 
     def _show(self, phase: str, message: str, **fields: object) -> None:
-        self._status.update(phase=phase, message=message, **fields)
+        self._status.update(phase=phase, message=self._folder.editor.reworded(message), **fields)
         worker = f"{self._status['lane']} {self._status['model']}: " if self._in_attempt else ""
         self._report(worker + message)
 
@@ -67,7 +86,7 @@ class RouteView:
         if event.check and event.check not in event.reason:
             message += f" (check {event.check})"
         self._show("escalating", message)
-        self._folder.editor.say(message)
+        self._folder.say(f"{self._name}: {message}", run=self._status["run"])
         name, span = self._place(event)
         severity = types.DiagnosticSeverity.Information
         diagnostic = types.Diagnostic(span, "E" + message[1:], severity, code=SLOT, source=SOURCE)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 COMMANDS = (
     *("run", "cancel", "escalate", "show", "apply", "discard", "undo", "gate"),
+    *("runs", "ask", "reject", "verify"),
     *("models", "providers", "init", "trust", "report", "memory", "resetMemory"),
 )
 

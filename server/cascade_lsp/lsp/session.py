@@ -31,8 +31,10 @@ class Session:
     ) -> None:
         self._greeting, self._end = greeting, end
         self._options = section(greeting.initialization_options)
-        trusts, reviews = (self._options.get(key) is True for key in ("trusted", "review"))
-        self.editor = Editor(server, trusts=trusts, reviews=reviews)
+        trusts, reviews, notices = (
+            self._options.get(key) is True for key in ("trusted", "review", "notices")
+        )
+        self.editor = Editor(server, trusts=trusts, reviews=reviews, notices=notices)
         self._board = Board(self.editor)
         self._gates: dict[Folder, LiveGate] = {}
         self._pushed: object = None
@@ -74,7 +76,7 @@ class Session:
         root = path_of(uri or "")
         if uri and root and all(folder.root != root for folder in self._gates):
             folder = Folder(uri, root, self.editor, self._board)
-            self._gates[folder] = gate = LiveGate(folder)
+            self._gates[folder] = gate = LiveGate(folder, self._configured)
             folder.on_reload = gate.reconfigure
 
     def configure(self, pushed: object) -> None:
@@ -94,7 +96,9 @@ class Session:
             except UsageError as error:
                 self.editor.warn(str(error))
             folder.reload()
-            folder.status.update(pending=None if folder.working else folder.waiting())
+            if not folder.status.is_open:
+                await folder.runs.read()
+                folder.open()
 
     async def _pull(self, folders: list[Folder]) -> list[Any]:
         if folders and self.editor.supports("workspace.configuration"):
@@ -124,7 +128,7 @@ class Session:
         if path := path_of(params.text_document.uri):
             self.editor.documents.saved(path)
             for folder in self._holding(path):
-                if not folder.working and not folder.status["pending"]:
+                if not folder.working and not folder.status.shows_a_waiting_change:
                     folder.clear([route.SLOT])
                 self.editor.spawn(self._after_save(folder, path))
 
@@ -146,12 +150,14 @@ class Session:
         try:
             return await self.editor.track(self._execute(params.command, *(params.arguments or [{}])[:1]))
         except Exception as error:
-            message = explain(error)
+            message = self.editor.reworded(explain(error))
+            for folder in self._gates:
+                message = folder.shortened(message)
             if not self.editor.reviews:
                 # Some editors only log a command's error.
                 self.editor.say(message, types.MessageType.Error)
             known = error if isinstance(error, CascadeError) else CascadeError(code="internal")
-            data = {"code": known.code, "hint": known.hint}
+            data = {"code": known.code, "hint": self.editor.reworded(known.hint)}
             raise JsonRpcException(message, types.LSPErrorCodes.RequestFailed.value, data) from None
 
     async def _execute(self, command: str, given: object) -> Any:
@@ -161,7 +167,10 @@ class Session:
         await self._configured()
         folder = self._meant(arguments)
         folder.reload()  # Nothing watches the user's own config.
-        return await commands.execute(command, folder, self._gates[folder], arguments)
+        try:
+            return await commands.execute(command, folder, self._gates[folder], arguments)
+        finally:
+            await folder.runs.refresh()  # So the editor has the new state before it has the reply.
 
     async def _configured(self) -> None:
         if self._configuring and not self._configuring.done():
@@ -169,7 +178,9 @@ class Session:
 
     def _meant(self, arguments: Arguments) -> Folder:
         """A command that may spend money or change files never guesses between folders."""
-        selected = [arguments.selection.uri] if arguments.selection else []
+        selected = filter(
+            None, [arguments.selection.uri if arguments.selection else None, arguments.open_file]
+        )
         for uri in [arguments.workspace] if arguments.workspace else [*selected, *arguments.files]:
             if (path := path_of(uri)) and (folders := self._holding(path)):
                 return folders[0]
