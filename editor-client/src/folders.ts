@@ -6,22 +6,18 @@ import type { Server } from "./server/server";
 export class Folders implements vscode.Disposable {
   private readonly statuses = new Map<string, Status>();
   private readonly changed = new vscode.EventEmitter<void>();
-  private readonly ended = new vscode.EventEmitter<[vscode.WorkspaceFolder, Status]>();
-  private readonly lastEnded = new Map<string, string>();
   private readonly subscriptions: { dispose(): unknown }[];
   readonly onChange = this.changed.event;
-  /** Once for each run, when it has its outcome. */
-  readonly onRunEnded = this.ended.event;
 
   constructor(server: Server) {
     this.subscriptions = [
       this.changed,
-      this.ended,
       server.onStatus((status) => {
         this.receive(status);
       }),
       server.onState((state) => {
         if (state !== "running") this.statuses.clear();
+        void vscode.commands.executeCommand("setContext", "cascade.server", state);
         this.announce();
       }),
       vscode.window.onDidChangeActiveTextEditor(() => {
@@ -56,16 +52,8 @@ export class Folders implements vscode.Disposable {
   private receive(status: Status): void {
     const folder = vscode.workspace.getWorkspaceFolder(vscode.Uri.parse(status.workspace));
     if (!folder) return;
-    const key = folder.uri.toString();
-    const isOver = status.run === this.lastEnded.get(key);
-    // The checks that a save starts come with the last run's fields, and are no part of that run.
-    const afterwards = isOver && status.phase === "checking";
-    this.statuses.set(key, afterwards ? { ...status, run: null, lane: null, route: [] } : status);
+    this.statuses.set(folder.uri.toString(), status);
     this.announce();
-    if (status.run && !isOver && !isRunning(status)) {
-      this.lastEnded.set(key, status.run);
-      this.ended.fire([folder, status]);
-    }
   }
 
   private announce(): void {

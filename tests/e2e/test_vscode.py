@@ -1,54 +1,15 @@
 import json
 import re
 import sys
-from pathlib import Path
 
 import pytest
 
-from scripts import vsix
-from tests.e2e.vscode import PATIENCE_MS, until, vscode
+from tests.e2e.shop import DISCOUNT, MENDED, PRICES, TESTS, THRESHOLD
+from tests.e2e.vscode import NAMED_SERVER, PATIENCE_MS, until, vscode
 from tests.projects import BROKEN, CALC, FIXED, PYTEST, calc_project, write
 from tests.scripted.turns import Call, Calls, Hang, Say
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
-
-NAMED_SERVER = {"cascade.server.path": str(Path(sys.executable).with_name("cascade"))}
-PRICES = '''\
-"""What an order costs."""
-
-BULK_FROM = 10
-BULK_DISCOUNT = 0.15
-
-
-def line_total(unit_price, quantity):
-    total = unit_price * quantity
-    if quantity > BULK_FROM:
-        total -= BULK_DISCOUNT
-    return round(total, 2)
-
-
-def order_total(lines):
-    return sum(line_total(*line) for line in lines)
-'''
-TESTS = """\
-from prices import line_total
-
-
-def test_a_small_order_pays_in_full():
-    assert line_total(2.50, 4) == 10.00
-
-
-def test_ten_of_a_kind_get_the_discount():
-    assert line_total(2.00, 10) == 17.00
-"""
-THRESHOLD = Call("edit_file", path="prices.py", old="quantity > BULK", new="quantity >= BULK")
-DISCOUNT = Call("edit_file", path="prices.py", old="-= BULK_DISCOUNT", new="*= 1 - BULK_DISCOUNT")
-MENDED = PRICES.replace("quantity > ", "quantity >= ").replace("-= BULK", "*= 1 - BULK")
-
-
-@pytest.fixture(scope="module")
-def package(tmp_path_factory):
-    return vsix.build(tmp_path_factory.mktemp("package") / "cascade.vsix")
 
 
 def test_a_task_goes_from_the_palette_to_an_applied_change_and_a_squiggle_to_its_fix(
@@ -180,7 +141,11 @@ def test_a_stored_key_reaches_the_model_and_a_run_is_steered_from_the_status_bar
         window.command("Cascade: Cancel")
         window.sees(status, "cancelled")
 
+        # The latest run applied nothing, so Undo asks before it takes back an earlier one.
         window.command("Cascade: Undo Change")
+        window.asks("Which Run?")
+        assert (root / "calc.py").read_text() == FIXED
+        window.pick("Fix add")
         until(lambda: (root / "calc.py").read_text() == BROKEN and not (root / "notes.md").exists())
         assert server.key not in window.log()
 

@@ -4,8 +4,10 @@ import json
 import os
 import re
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from urllib.parse import quote
 
 import psutil
@@ -15,6 +17,7 @@ from scripts import tools
 from tests.projects import write
 
 PATIENCE_MS = 180_000
+NAMED_SERVER = {"cascade.server.path": str(Path(sys.executable).with_name("cascade"))}
 SETTINGS = {
     "files.autoSave": "off",
     "remote.autoForwardPorts": False,
@@ -24,7 +27,9 @@ SETTINGS = {
     "workbench.startupEditor": "none",
     "workbench.welcomePage.walkthroughs.openOnInstall": False,
     "workbench.secondarySideBar.defaultVisibility": "hidden",
-    "workbench.colorTheme": "Default Dark Modern",
+    "window.autoDetectColorScheme": True,
+    "workbench.preferredDarkColorTheme": "Default Dark Modern",
+    "workbench.preferredLightColorTheme": "Default Light Modern",
     "chat.disableAIFeatures": True,
     "security.workspace.trust.startupPrompt": "never",
     "editor.minimap.enabled": False,
@@ -61,7 +66,7 @@ def vscode(browser, package, data, root, *, trusted=True, settings=None):
     command += ["--disable-workspace-trust"] * trusted
     with (data / "output.log").open("w") as output:
         process = psutil.Popen(command, stdout=output, stderr=output, **options)
-    context = browser.new_context(viewport={"width": 1280, "height": 720})
+    context = browser.new_context(viewport={"width": 1280, "height": 720}, color_scheme="dark")
     page = context.new_page()
     try:
         page.set_default_timeout(PATIENCE_MS)
@@ -97,6 +102,7 @@ class Window:
         self.page, self.data, self.process = page, data, process
         self.status = page.locator('[id="cascade-lsp.cascade.route"]')
         self.picker = page.locator(".quick-input-widget")
+        self.side_bar = page.locator(".part.sidebar")
         self.storage = data / "User/globalStorage/cascade-lsp.cascade"
 
     def sees(self, locator, text, patience_ms=PATIENCE_MS):
@@ -150,6 +156,39 @@ class Window:
 
         until(is_shown)
         return found
+
+    def reload(self):
+        self.page.reload()
+        self.status.wait_for()
+
+    def side_row(self, text):
+        return self.side_bar.locator(".monaco-list-row", has_text=text).first
+
+    def press(self, text, button):
+        """One of the buttons that a row of the side bar shows under the mouse."""
+        self.side_row(text).hover()
+        self.side_row(text).get_by_role("button", name=button).click()
+
+    def marks(self):
+        """The words that decorations add after lines of the editor."""
+        words = "spans => spans.map(span => getComputedStyle(span, '::after').content)"
+        found = self.page.locator(".view-line span[class*=TextEditorDecorationType]").evaluate_all(words)
+        return [text.strip('"') for text in found if text != "none"]
+
+    def pictures(self, stem):
+        """The window in dark and light, with a narrow and a wide side bar."""
+        self.command("Notifications: Clear All Notifications")
+        for width in (240, 470):
+            box = self.side_bar.bounding_box()
+            self.page.mouse.move(box["x"] + box["width"], 400)
+            self.page.mouse.down()
+            self.page.mouse.move(box["x"] + width, 400, steps=3)
+            self.page.mouse.up()
+            self.page.mouse.move(900, 600)
+            for scheme, theme in (("light", "vs"), ("dark", "vs-dark")):
+                self.page.emulate_media(color_scheme=scheme)
+                self.page.locator(f".monaco-workbench.{theme}").wait_for()
+                self.page.screenshot(path=f"{stem}-{scheme}-{width}.png")
 
     def tooltip(self):
         self.page.mouse.move(600, 300)

@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { isRunning, type Status } from "../protocol";
+import { isRunning, type RunView, type Status } from "../protocol";
 import type { ServerState } from "../server/server";
 import type { Question } from "../views/question";
 import { withoutIcons } from "../views/text";
@@ -13,6 +13,8 @@ const LABELS = {
   runTask: "$(play) Run Task",
   followUp: "$(reply) Follow Up",
   undo: "$(history) Undo Change",
+  showRuns: "$(list-tree) Show Runs",
+  ask: "$(comment) Ask",
   runGate: "$(beaker) Run Gate",
   chooseModels: "$(layers) Choose Models",
   showReport: "$(graph) Show Report",
@@ -26,6 +28,7 @@ type Action = keyof typeof LABELS;
 export async function showActions(
   state: ServerState,
   status: Status | undefined,
+  runs: RunView[],
   question: Question | undefined,
 ): Promise<void> {
   if (state === "untrusted") return vscode.commands.executeCommand("workbench.trust.manage");
@@ -33,7 +36,7 @@ export async function showActions(
     label: withoutIcons(choice),
     act: () => question?.answer(choice),
   }));
-  const actions = actionsFor(status).map((action) => ({
+  const actions = actionsFor(status, runs).map((action) => ({
     label: LABELS[action],
     act: () => vscode.commands.executeCommand(`cascade.editor.${action}`),
   }));
@@ -43,13 +46,23 @@ export async function showActions(
   await chosen?.act();
 }
 
-function actionsFor(status: Status | undefined): Action[] {
+function actionsFor(status: Status | undefined, runs: RunView[]): Action[] {
   if (!status) return ["restart", "showLog"];
-  if (isRunning(status)) {
-    const canEscalate = status.lane === "primary" && status.mode === "cascade";
-    return canEscalate ? ["escalate", "cancel", "showLog"] : ["cancel", "showLog"];
-  }
-  const always: Action[] = ["runGate", "chooseModels", "showReport", "showMemory", "showLog"];
-  if (status.pending) return ["review", "apply", "discard", "followUp", "runTask", ...always];
-  return status.run ? ["runTask", "followUp", "review", "undo", ...always] : ["runTask", ...always];
+  const possible = (...wanted: (Action & RunView["actions"][number])[]) =>
+    wanted.filter((action) => runs.some(({ actions }) => actions.includes(action)));
+  if (isRunning(status)) return [...possible("escalate"), "cancel", "showRuns", "showLog"];
+  const first: Action[] = status.pending
+    ? ["review", ...possible("apply", "discard", "followUp"), "runTask"]
+    : ["runTask", ...possible("followUp")];
+  return [
+    ...first,
+    ...possible("undo"),
+    "showRuns",
+    "ask",
+    "runGate",
+    "chooseModels",
+    "showReport",
+    "showMemory",
+    "showLog",
+  ];
 }

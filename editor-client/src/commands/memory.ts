@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import type { Server } from "../server/server";
-import { confirm, notify } from "../views/notices";
+import { confirm, notify, offer } from "../views/notices";
 import { withoutIcons } from "../views/text";
 
 export async function showMemory(server: Server, folder: vscode.WorkspaceFolder): Promise<void> {
@@ -8,7 +8,7 @@ export async function showMemory(server: Server, folder: vscode.WorkspaceFolder)
   if (classes.length === 0) return;
   const options = { title: "Cascade: Routing Memory", placeHolder: "Choose a class of task to forget it" };
   const chosen = await vscode.window.showQuickPick(classes, options);
-  if (chosen) await forget(server, folder, chosen.taskClass);
+  if (chosen) await forget(server, folder, chosen.taskClass, chosen.reason);
 }
 
 export async function resetMemory(server: Server, folder: vscode.WorkspaceFolder): Promise<void> {
@@ -22,14 +22,25 @@ async function remembered(server: Server, folder: vscode.WorkspaceFolder) {
   return classes.map((entry) => ({
     label: `$(${entry.skip ? "debug-step-over" : "play"}) ${withoutIcons(entry.task_class)}`,
     description: withoutIcons(`${entry.model} ${entry.skip ? "is skipped" : "tries first"}`),
-    detail: withoutIcons(entry.reason),
+    // The line is cut to the window's width, so the cause, which the server gives in brackets, goes first.
+    detail: withoutIcons(entry.reason.replace(/^(.*?)\S+ (passed \d.*) \((.*)\)$/, "$1$3; $2")),
+    reason: entry.reason,
     taskClass: entry.task_class,
   }));
 }
 
-async function forget(server: Server, folder: vscode.WorkspaceFolder, taskClass?: string): Promise<void> {
+async function forget(
+  server: Server,
+  folder: vscode.WorkspaceFolder,
+  taskClass?: string,
+  reason?: string,
+): Promise<void> {
   const question = `Forget how the primary has done on ${taskClass ?? "every class of task"} in ${folder.name}?`;
-  if (!(await confirm(`${question} The report keeps its history.`, "Forget"))) return;
-  await server.execute("cascade.resetMemory", folder, { class: taskClass });
-  void notify("info", "Cascade: forgotten. The primary tries first again.");
+  if (
+    !(await confirm(`${reason ? `${reason}.\n\n` : ""}${question} The report keeps its history.`, "Forget"))
+  )
+    return;
+  const { warning } = await server.execute("cascade.resetMemory", folder, { class: taskClass });
+  if (warning) offer("warning", `Cascade: ${warning}`, { "Forget All": () => forget(server, folder) });
+  else void notify("info", "Cascade: forgotten. The primary tries first again.");
 }

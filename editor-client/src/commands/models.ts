@@ -1,18 +1,25 @@
 import * as vscode from "vscode";
-import type { Offer } from "../protocol";
+import type { Offer, Results } from "../protocol";
 import type { Server } from "../server/server";
+import { offer, OPEN_CONFIG } from "../views/notices";
 import { withoutIcons } from "../views/text";
 
 interface Item extends vscode.QuickPickItem {
+  /** Gives a model's id, or nothing to have the list shown again. */
   choose: () => Thenable<string | undefined>;
 }
 
 export async function chooseModels(server: Server, folder: vscode.WorkspaceFolder): Promise<void> {
-  const listing = server.execute("cascade.models", folder);
+  let listing = server.execute("cascade.models", folder);
   const ask = async (title: string, placeHolder: string, lane: "primary" | "escalation") => {
-    const items = listing.then((found) => itemsFor(found.models, [found[lane] ?? []].flat()));
     const options = { title, placeHolder, matchOnDescription: true, ignoreFocusOut: true };
-    return (await vscode.window.showQuickPick(items, options))?.choose();
+    for (;;) {
+      const items = listing.then((found) => itemsFor(found, [found[lane] ?? []].flat()));
+      const item = await vscode.window.showQuickPick(items, options);
+      const model = await item?.choose();
+      if (!item || model) return model;
+      listing = server.execute("cascade.models", folder);
+    }
   };
   const primary = await ask("Cascade: Primary Model (1/2)", "A cheap model that tries first", "primary");
   if (!primary) return;
@@ -25,26 +32,41 @@ export async function chooseModels(server: Server, folder: vscode.WorkspaceFolde
   const settings = vscode.workspace.getConfiguration("cascade", folder);
   await settings.update("primary", primary, vscode.ConfigurationTarget.WorkspaceFolder);
   await settings.update("escalation", escalation, vscode.ConfigurationTarget.WorkspaceFolder);
+  const { fault } = await listing;
+  if (fault)
+    offer(
+      "warning",
+      `Cascade: the models are saved, but no task runs until this is fixed: ${fault}`,
+      OPEN_CONFIG,
+    );
 }
 
-function itemsFor(offers: Offer[], current: string[]): Item[] {
-  const isCurrent = (offer: Offer) => current.includes(offer.id);
+function itemsFor({ models: offers, problems }: Results["cascade.models"], current: string[]): Item[] {
+  const isCurrent = ({ id }: Offer) => current.includes(id);
   const models = offers
     .toSorted((a, b) => Number(isCurrent(b)) - Number(isCurrent(a)))
-    .map((offer) => ({
-      label: withoutIcons(offer.id),
-      description: describe(offer) + (isCurrent(offer) ? " · current" : ""),
-      choose: () => Promise.resolve(offer.id),
+    .map((model) => ({
+      label: withoutIcons(model.id),
+      description: describe(model) + (isCurrent(model) ? " · current" : ""),
+      choose: () => Promise.resolve(model.id),
     }));
   const setKey = () => vscode.commands.executeCommand("cascade.editor.setKey").then(() => undefined);
+  const silent = problems.map(({ provider, code, message }) => ({
+    label: `$(warning) ${withoutIcons(provider)} lists no models`,
+    description: code.startsWith("key_") ? "set its key" : "try again",
+    detail: withoutIcons(message),
+    choose: code.startsWith("key_") ? setKey : () => Promise.resolve(undefined),
+  }));
   return [
     ...models,
+    ...silent,
     { label: "$(edit) Another model…", alwaysShow: true, choose: typeModel },
     { label: "$(key) Add a provider's key…", alwaysShow: true, choose: setKey },
   ];
 }
 
-function describe({ price, local, context_tokens }: Offer): string {
+function describe({ price, local, agent, context_tokens }: Offer): string {
+  if (agent && !price) return "coding agent, on your account";
   const usd = (amount: number) => `$${String(Number(amount.toPrecision(3)))}`;
   const free = price?.input === 0 && price.output === 0;
   const cost = free

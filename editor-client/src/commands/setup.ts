@@ -2,14 +2,18 @@ import * as vscode from "vscode";
 import type { Folders } from "../folders";
 import type { Keys } from "../server/keys";
 import type { Server } from "../server/server";
-import { notify, offer } from "../views/notices";
+import { fixesFor, notify, offer, SHOW_LOG } from "../views/notices";
 import { withoutIcons, withoutLinks } from "../views/text";
 
 export async function setUp(server: Server, folder: vscode.WorkspaceFolder): Promise<void> {
   const config = vscode.Uri.joinPath(folder.uri, "cascade.toml");
   const exists = await vscode.workspace.fs.stat(config).then(Boolean, () => false);
-  if (!exists) await server.execute("cascade.init", folder);
+  const warning = exists ? undefined : (await server.execute("cascade.init", folder)).warning;
   await vscode.window.showTextDocument(config);
+  if (warning) {
+    offer("warning", `Cascade ${warning}`, SHOW_LOG);
+    return;
+  }
   offer(
     "info",
     exists ? "This workspace already has its cascade.toml." : "Cascade wrote what it found to cascade.toml.",
@@ -26,7 +30,12 @@ export async function setKey(server: Server, keys: Keys, folders: Folders, folde
     const variable = provider.api_key_env;
     if (!variable) return [];
     const source = variable in stored ? "stored" : provider.has_key ? "from the environment" : "not set";
-    return { label: withoutIcons(provider.name), description: `${variable}: ${source}`, variable };
+    return {
+      label: withoutIcons(provider.name),
+      description: `${variable}: ${source}`,
+      variable,
+      name: provider.name,
+    };
   });
   const provider = await vscode.window.showQuickPick(providers, { title: "Cascade: Set API Key" });
   if (!provider) return;
@@ -48,6 +57,16 @@ export async function setKey(server: Server, keys: Keys, folders: Folders, folde
     });
   } else {
     await server.restart();
-    void notify("info", done);
+    const progress = { location: vscode.ProgressLocation.Window, title: "Cascade: trying the key" };
+    const tried = key.trim()
+      ? await vscode.window.withProgress(progress, () => server.execute("cascade.models", folder))
+      : undefined;
+    const problem = tried?.problems.find((found) => found.provider === provider.name);
+    if (problem)
+      offer("warning", `Cascade: the key for ${provider.label} does not work yet: ${problem.message}`, {
+        ...fixesFor(problem.code),
+        ...SHOW_LOG,
+      });
+    else void notify("info", done);
   }
 }

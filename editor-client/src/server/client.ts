@@ -1,8 +1,10 @@
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
-import { notify, reportFailure } from "../views/notices";
+import { fixesFor, offer, reportFailure, SHOW_LOG, showRun } from "../views/notices";
 import type { Questions } from "../views/question";
 import type { Launch } from "./locate";
+
+type Notice = lsp.ShowMessageParams & Partial<Record<"workspace" | "run" | "code", string | null>>;
 
 /** A language client that leaves progress to our status bar, and shows the server's words as plain text. */
 export function makeClient(
@@ -10,6 +12,7 @@ export function makeClient(
   keys: Record<string, string>,
   questions: Questions,
   log: vscode.LogOutputChannel,
+  send: (client: lsp.LanguageClient, command: string, args: unknown[]) => Promise<unknown>,
 ) {
   const options = { env: { ...process.env, ...keys }, windowsHide: true };
   const client: lsp.LanguageClient = new lsp.LanguageClient(
@@ -20,13 +23,10 @@ export function makeClient(
       documentSelector: [{ scheme: "file" }],
       outputChannel: log,
       revealOutputChannelOn: lsp.RevealOutputChannelOn.Never,
-      initializationOptions: { trusted: true, review: true },
+      initializationOptions: { trusted: true, review: true, notices: true },
       middleware: {
         // Code actions run the server's commands by this road.
-        executeCommand: (command, args) =>
-          reportFailure(() =>
-            client.sendRequest(lsp.ExecuteCommandRequest.type, { command, arguments: args }),
-          ),
+        executeCommand: (command, args) => reportFailure(() => send(client, command, args)),
         handleWorkDoneProgress: (token, progress, next) => {
           if (progress.kind === "end") next(token, progress);
         },
@@ -37,9 +37,14 @@ export function makeClient(
       },
     },
   );
-  client.onNotification(lsp.ShowMessageNotification.type, ({ type, message }) => {
-    void notify(level(type), message);
-  });
+  const show = ({ type, message, workspace, run, code }: Notice) => {
+    const folder = workspace && vscode.workspace.getWorkspaceFolder(vscode.Uri.parse(workspace));
+    // A notice with a button is shown whole, and one without is cut to a line.
+    const buttons = { ...(folder && run ? showRun({ folder, run }) : {}), ...fixesFor(code) };
+    offer(level(type), message, Object.keys(buttons).length > 0 ? buttons : SHOW_LOG);
+  };
+  client.onNotification("cascade/notice", show);
+  client.onNotification(lsp.ShowMessageNotification.type, show);
   client.onRequest(lsp.ShowMessageRequest.type, async ({ message, actions = [] }) => {
     const chosen = await questions.ask(
       message,

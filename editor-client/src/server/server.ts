@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
-import type { Results, Status } from "../protocol";
+import type { Results, Run, RunsChanged, Status } from "../protocol";
 import { reportFailure, Untrusted } from "../views/notices";
 import type { Questions } from "../views/question";
 import { makeClient } from "./client";
@@ -9,15 +9,22 @@ import { locate } from "./locate";
 
 export type ServerState = "untrusted" | "starting" | "running" | "stopped";
 
+const STARTS_A_RUN = ["cascade.run", "cascade.ask", "cascade.reject"];
+
 /** The language server's life, and the one way to ask it for something. */
 export class Server implements vscode.Disposable {
   state: ServerState = vscode.workspace.isTrusted ? "stopped" : "untrusted";
   private client: Promise<lsp.LanguageClient> | undefined;
   private readonly states = new vscode.EventEmitter<ServerState>();
   private readonly statuses = new vscode.EventEmitter<Status>();
+  private readonly runs = new vscode.EventEmitter<RunsChanged>();
+  private readonly ended = new vscode.EventEmitter<[vscode.WorkspaceFolder, Run]>();
   private readonly subscriptions: { dispose(): unknown }[];
   readonly onState = this.states.event;
   readonly onStatus = this.statuses.event;
+  readonly onRuns = this.runs.event;
+  /** For each run that this window started, by a command or by a code action. */
+  readonly onRunEnded = this.ended.event;
 
   constructor(
     private readonly context: vscode.ExtensionContext,
@@ -28,6 +35,8 @@ export class Server implements vscode.Disposable {
     this.subscriptions = [
       this.states,
       this.statuses,
+      this.runs,
+      this.ended,
       vscode.workspace.onDidGrantWorkspaceTrust(() => {
         this.startIfTrusted();
       }),
@@ -53,8 +62,9 @@ export class Server implements vscode.Disposable {
     argument = {},
   ) {
     const client = await (this.state === "stopped" ? this.restart() : this.start());
-    const request = { command, arguments: [{ ...argument, workspace: folder.uri.toString() }] };
-    return (await client.sendRequest(lsp.ExecuteCommandRequest.type, request)) as Results[Command];
+    return (await this.send(client, command, [
+      { ...argument, workspace: folder.uri.toString() },
+    ])) as Results[Command];
   }
 
   /** Restarts queue behind each other, so there is never a second server. */
@@ -71,6 +81,22 @@ export class Server implements vscode.Disposable {
 
   dispose(): void {
     vscode.Disposable.from(...this.subscriptions).dispose();
+  }
+
+  private async send(client: lsp.LanguageClient, command: string, args: unknown[]): Promise<unknown> {
+    const result: unknown = await client
+      .sendRequest(lsp.ExecuteCommandRequest.type, { command, arguments: args })
+      .catch((error: unknown) => {
+        // The next server says what became of a run that a restart cut short.
+        throw client.isRunning() ? error : new vscode.CancellationError();
+      });
+    const workspace = (args[0] as { workspace?: string } | undefined)?.workspace;
+    const folder = workspace
+      ? vscode.workspace.getWorkspaceFolder(vscode.Uri.parse(workspace))
+      : onlyFolder();
+    if (folder && client.isRunning() && STARTS_A_RUN.includes(command))
+      this.ended.fire([folder, result as Run]);
+    return result;
   }
 
   private start(after: Promise<void> = Promise.resolve()): Promise<lsp.LanguageClient> {
@@ -90,7 +116,11 @@ export class Server implements vscode.Disposable {
         await this.keys.all(),
         this.questions,
         this.log,
+        (client, command, args) => this.send(client, command, args),
       );
+      client.onNotification("cascade/runs", (runs: RunsChanged) => {
+        this.runs.fire(runs);
+      });
       client.onNotification("cascade/status", (status: Status) => {
         this.statuses.fire(status);
       });
@@ -110,4 +140,9 @@ export class Server implements vscode.Disposable {
     this.state = state;
     this.states.fire(state);
   }
+}
+
+function onlyFolder(): vscode.WorkspaceFolder | undefined {
+  const [folder, another] = vscode.workspace.workspaceFolders ?? [];
+  return another ? undefined : folder;
 }

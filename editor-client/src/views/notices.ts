@@ -1,8 +1,13 @@
 import * as vscode from "vscode";
+import type { Named } from "../runs";
 import { withoutLinks } from "./text";
 
 const SET_KEY = { "Set API Key": "cascade.editor.setKey" };
 const CHOOSE_MODELS = { "Choose Models": "cascade.editor.chooseModels" };
+export const OPEN_CONFIG = { "Open cascade.toml": "cascade.editor.openConfig" };
+export const SHOW_LOG = { "Show Log": "cascade.editor.showLog" };
+const RUN_TASK = { "Run Task": "cascade.editor.runTask" };
+const SHOW_RUNS = { "Show Runs": "cascade.editor.showRuns" };
 /** By the error's code. The server's hints speak of files and variables; these commands do the same. */
 const FIXES: Record<string, Record<string, string>> = {
   key_missing: SET_KEY,
@@ -11,7 +16,33 @@ const FIXES: Record<string, Record<string, string>> = {
   no_model: CHOOSE_MODELS,
   unknown_model: CHOOSE_MODELS,
   unknown_provider: CHOOSE_MODELS,
+  model: CHOOSE_MODELS,
+  unreachable: CHOOSE_MODELS,
+  timeout: CHOOSE_MODELS,
+  config: OPEN_CONFIG,
+  config_exists: OPEN_CONFIG,
+  check: OPEN_CONFIG,
+  unknown_kind: OPEN_CONFIG,
+  unknown_option: OPEN_CONFIG,
+  needs_network: OPEN_CONFIG,
+  no_checks: { "Set Up This Workspace": "cascade.editor.setUp" },
+  no_run: RUN_TASK,
+  busy: { Cancel: "cascade.editor.cancel", ...SHOW_RUNS },
+  already_applied: SHOW_RUNS,
+  needs_force: SHOW_RUNS,
+  no_change: SHOW_RUNS,
+  superseded: SHOW_RUNS,
+  turned_down: SHOW_RUNS,
+  unsaved_edits: { "Save All": "workbench.action.files.saveAll" },
 };
+
+export function fixesFor(code: string | null | undefined): Record<string, string> {
+  return FIXES[code ?? ""] ?? {};
+}
+
+export function showRun(named: Named) {
+  return { "Show Run": () => vscode.commands.executeCommand("cascade.editor.showRuns", named) };
+}
 
 export class Untrusted extends Error {
   constructor() {
@@ -43,7 +74,11 @@ export function offer(
 }
 
 export async function confirm(question: string, yes: string): Promise<boolean> {
-  return (await vscode.window.showWarningMessage(withoutLinks(question), { modal: true }, yes)) === yes;
+  return (await choose(question, yes)) === yes;
+}
+
+export async function choose(question: string, ...answers: string[]): Promise<string | undefined> {
+  return vscode.window.showWarningMessage(withoutLinks(question), { modal: true }, ...answers);
 }
 
 /** The one place where an error becomes a message. */
@@ -55,8 +90,8 @@ export async function reportFailure(action: () => unknown): Promise<unknown> {
       offer("warning", error.message, { "Manage Workspace Trust": "workbench.trust.manage" });
     } else if (!(error instanceof vscode.CancellationError)) {
       const problem = error instanceof Error ? error.message : String(error);
-      const code = (error as { data?: { code?: string } } | undefined)?.data?.code ?? "";
-      offer("error", `Cascade: ${problem}`, { ...FIXES[code], "Show Log": "cascade.editor.showLog" });
+      const code = (error as { data?: { code?: string } } | undefined)?.data?.code;
+      offer("error", `Cascade: ${problem}`, { ...fixesFor(code), ...SHOW_LOG });
     }
     return undefined;
   }

@@ -1,99 +1,94 @@
 import * as vscode from "vscode";
-import type { Folders } from "../folders";
-import type { ChangedFile } from "../protocol";
-import type { Server } from "../server/server";
+import type { ChangedPath, RunView } from "../protocol";
+import { fileIn, nameOf, type Named, type Runs } from "../runs";
 import { notify } from "./notices";
-
-const SCHEME = "cascade-review";
-
-export interface Reviewed {
-  folder: vscode.WorkspaceFolder;
-  run: string;
-  title: string;
-  files: ChangedFile[];
-}
+import { textUri } from "./run-texts";
 
 /** Shows a run's change in VS Code's own diff view. */
 export class Review implements vscode.Disposable {
-  private reviews: Reviewed[] = [];
-  private readonly texts = new Map<string, string>();
-  private readonly subscriptions: vscode.Disposable[];
+  private readonly subscription: vscode.Disposable;
 
-  constructor(
-    private readonly server: Server,
-    private readonly folders: Folders,
-  ) {
-    const showButtons = () =>
-      vscode.commands.executeCommand("setContext", "cascade.reviewing", !!this.inFront());
-    this.subscriptions = [
-      vscode.workspace.registerTextDocumentContentProvider(SCHEME, {
-        provideTextDocumentContent: (uri) => this.texts.get(uri.toString()),
-      }),
+  constructor(private readonly runs: Runs) {
+    const showButtons = () => {
+      const named = this.inFront();
+      const run = named && runs.find(named);
+      const allowed = isOffered(run, named?.attempt) ? ["apply", "discard", "undo", "reapply"] : ["force"];
+      const buttons = run?.actions.filter((action) => allowed.includes(action)) ?? [];
+      void vscode.commands.executeCommand("setContext", "cascade.reviewing", ` ${buttons.join(" ")} `);
+    };
+    this.subscription = vscode.Disposable.from(
       vscode.window.tabGroups.onDidChangeTabs(showButtons),
       vscode.window.tabGroups.onDidChangeTabGroups(showButtons),
-    ];
+      runs.onChange(showButtons),
+    );
   }
 
-  /** The change that Apply and Discard mean: the one on screen, else the one that waits, else the latest. */
-  async meant(folder: vscode.WorkspaceFolder): Promise<Reviewed> {
-    return this.inFront() ?? this.fetch(folder, this.folders.status(folder)?.pending);
+  inFront(): Named | undefined {
+    return heldBy(vscode.window.tabGroups.activeTabGroup.activeTab);
   }
 
-  async open(folder: vscode.WorkspaceFolder, run = this.folders.status(folder)?.pending): Promise<Reviewed> {
-    const review = await this.fetch(folder, run);
-    const [first, ...others] = review.files;
+  /** By default the change on offer, or else the last one that was tried. `path` picks one of its files. */
+  async open(named: Named, { path, preserveFocus }: { path?: string; preserveFocus?: boolean } = {}) {
+    const run = this.runs.find(named);
+    if (!run) return;
+    const tried = run.attempts.findLastIndex(({ files }) => files.length > 0) + 1;
+    const attempt = named.attempt ?? (run.offered.length > 0 ? (run.deciding ?? tried) : tried);
+    const files = (run.attempts[attempt - 1]?.files ?? []).filter((file) => !path || file.path === path);
+    const [first, ...others] = files;
     if (!first) {
-      void notify("info", `Cascade: run ${review.run} left no change to review.`);
-      return review;
+      void notify("info", `Cascade: ${nameOf(run)} changed no file.`);
+      return;
     }
-    for (const earlier of this.reviews.filter((other) => other.folder === folder)) await this.close(earlier);
-    this.reviews.push(review);
-    const sides = (file: ChangedFile) =>
-      (["before", "after"] as const).map((side) => this.hold(review, file, side));
+    const { folder } = named;
+    const where = vscode.workspace.workspaceFolders?.length === 1 ? "" : ` in ${folder.name}`;
+    const title = `Cascade ${run.id}, attempt ${String(attempt)}${where}: ${others.length ? run.title : first.path}`;
+    const sides = (file: ChangedPath) =>
+      (["before", "after"] as const).map((side) =>
+        textUri({ folder, run: run.id, attempt }, side, file.path),
+      );
     if (others.length === 0) {
-      await vscode.commands.executeCommand("vscode.diff", ...sides(first), review.title, { preview: false });
-    } else {
-      // A missing side marks the file as added or deleted.
-      const rows = review.files.map((file) => {
-        const [before, after] = sides(file);
-        return [
-          vscode.Uri.parse(file.uri),
-          file.before === null ? undefined : before,
-          file.after === null ? undefined : after,
-        ];
+      await vscode.commands.executeCommand("vscode.diff", ...sides(first), title, {
+        preserveFocus,
+        preview: !!path || !isOffered(run, attempt),
       });
-      await vscode.commands.executeCommand("vscode.changes", review.title, rows);
+      return;
     }
-    return review;
+    // A missing side marks the file as added or deleted.
+    const rows = files.map((file) => {
+      const [before, after] = sides(file);
+      return [
+        fileIn(folder, file.path),
+        file.kind === "added" ? undefined : before,
+        file.kind === "deleted" ? undefined : after,
+      ];
+    });
+    await vscode.window.tabGroups.close(tabs().filter(({ label }) => label.startsWith(title)));
+    await vscode.commands.executeCommand("vscode.changes", title, rows);
   }
 
-  async close({ title }: Reviewed): Promise<void> {
-    this.reviews = this.reviews.filter((review) => review.title !== title);
-    const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
-    await vscode.window.tabGroups.close(tabs.filter((tab) => tab.label.startsWith(title)));
-    if (this.reviews.length === 0) this.texts.clear();
+  async close({ folder, run }: Named): Promise<void> {
+    const isOfTheRun = (held: Named | undefined) => held?.run === run && held.folder.index === folder.index;
+    await vscode.window.tabGroups.close(tabs().filter((tab) => isOfTheRun(heldBy(tab))));
   }
 
   dispose(): void {
-    vscode.Disposable.from(...this.subscriptions).dispose();
+    this.subscription.dispose();
   }
+}
 
-  private async fetch(folder: vscode.WorkspaceFolder, run: string | null | undefined): Promise<Reviewed> {
-    const { id, outcome, files } = await this.server.execute("cascade.show", folder, run ? { run } : {});
-    const where = vscode.workspace.workspaceFolders?.length === 1 ? "" : ` in ${folder.name}`;
-    const what = files.length === 1 ? `: ${files[0]?.path ?? ""}` : "";
-    return { folder, run: id, files, title: `Cascade ${id}${where} (${outcome})${what}` };
-  }
+export function isOffered(run: RunView | undefined, attempt: number | undefined): boolean {
+  return !!run && run.offered.length > 0 && run.state !== "failed" && attempt === run.deciding;
+}
 
-  /** By its label: the API does not say what the tab of a diff of several files holds. */
-  private inFront(): Reviewed | undefined {
-    const label = vscode.window.tabGroups.activeTabGroup.activeTab?.label;
-    return this.reviews.find((review) => label?.startsWith(review.title));
-  }
+function tabs(): vscode.Tab[] {
+  return vscode.window.tabGroups.all.flatMap((group) => group.tabs);
+}
 
-  private hold(review: Reviewed, file: ChangedFile, side: "before" | "after"): vscode.Uri {
-    const uri = vscode.Uri.parse(file.uri).with({ scheme: SCHEME, query: `${review.run}-${side}` });
-    this.texts.set(uri.toString(), file[side] ?? "");
-    return uri;
-  }
+/** By its label: the API does not say what the tab of a diff of several files holds. */
+function heldBy(tab: vscode.Tab | undefined): Named | undefined {
+  const [, run, attempt, rest] = /^Cascade (r\d+), attempt (\d+)(.*)/.exec(tab?.label ?? "") ?? [];
+  const all = vscode.workspace.workspaceFolders ?? [];
+  const folders = all.length === 1 ? all : all.filter(({ name }) => rest?.startsWith(` in ${name}: `));
+  const [folder, another] = folders;
+  return run && folder && !another ? { folder, run, attempt: Number(attempt) } : undefined;
 }

@@ -3,9 +3,8 @@ import type { Folders } from "../folders";
 import { isRunning, type Status, type Step } from "../protocol";
 import type { Server, ServerState } from "../server/server";
 import type { Questions } from "./question";
-import { money, withoutIcons, withoutMarkdown } from "./text";
+import { LANES, money, withoutIcons, withoutMarkdown } from "./text";
 
-const LANES = { primary: "primary", escalation: "frontier" };
 const ICONS = {
   working: "loading~spin",
   checking: "beaker",
@@ -17,6 +16,8 @@ const ICONS = {
   failed: "error",
   error: "warning",
   cancelled: "circle-slash",
+  question: "question",
+  answered: "comment",
 };
 const WITHOUT_STATUS: Record<ServerState, [text: string, tooltip: string]> = {
   untrusted: ["$(shield) Cascade: restricted", "Cascade starts nothing until you trust this workspace."],
@@ -41,7 +42,8 @@ export class StatusBar implements vscode.Disposable {
         ? [text(status, question), tooltip(status, question)]
         : WITHOUT_STATUS[server.state];
       this.item.accessibilityInformation = { label: `Cascade: ${this.item.text.replace(/^\S+ /, "")}` };
-      const troubled = question ?? (status && ["failed", "unverified", "error"].includes(status.phase));
+      const troubled =
+        question ?? (status && ["failed", "unverified", "error", "question"].includes(status.phase));
       this.item.backgroundColor = troubled
         ? new vscode.ThemeColor("statusBarItem.warningBackground")
         : undefined;
@@ -61,7 +63,8 @@ export class StatusBar implements vscode.Disposable {
 
 function text(status: Status, question: string | undefined): string {
   const phase = question ? "asking" : status.phase;
-  if (phase === "idle") return `$(layers) ${withoutIcons(pair(status)) || "Cascade: choose models"}`;
+  if (phase === "idle")
+    return `$(layers) ${withoutIcons(pair(status)) || "Cascade: choose models"}${status.pending ? " · review" : ""}`;
   const lanes = new Set([...status.route.map((step) => step.lane), ...(status.lane ? [status.lane] : [])]);
   if (phase === "escalating") lanes.add("escalation");
   const route = [...lanes].map((lane) => LANES[lane]).join(" → ");
@@ -74,7 +77,12 @@ function text(status: Status, question: string | undefined): string {
     : [phase, route];
   const cost =
     status.route.length > 0 && (status.cost_usd !== null || !isRunning(status)) && money(status.cost_usd);
-  const words = [...parts, cost, status.pending && !isRunning(status) && "review"]
+  const words = [
+    ...parts,
+    cost,
+    status.state === "applied" && !isRunning(status) && "applied",
+    status.pending && !isRunning(status) && "review",
+  ]
     .filter(Boolean)
     .join(" · ");
   return `$(${ICONS[phase]}) ${withoutIcons(words)}`;

@@ -25,3 +25,9 @@ export function money(usd: number | null): string {
   if (usd > 0 && usd < 0.00005) return "<$0.0001";
   return `$${usd.toFixed(usd === 0 || usd >= 0.1 ? 2 : 4)}`;
 }
+
+export const LANES = { primary: "primary", escalation: "frontier" };
+
+export function count(number: number, thing: string): string {
+  return `${String(number)} ${thing}${number === 1 ? "" : "s"}`;
+}
