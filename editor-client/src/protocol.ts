@@ -84,6 +84,7 @@ export interface ChangedPath {
 export interface AttemptView extends Step {
   reason: string;
   interrupted: boolean;
+  list_price_usd: number;
   cost_usd: number | null;
   seconds: number;
   message: string;
@@ -115,6 +116,7 @@ export interface RunView extends Run {
   verdict: string;
   headline: string;
   balance: string;
+  list_price_usd: number;
   cost_usd: number | null;
   message: string;
   notes: string[];

@@ -84,7 +84,7 @@ def test_each_run_opens_into_its_route(browser, package, server, tmp_path):
         "edit_file",
         path="prices.py",
         old="    total = unit",
-        new='    if quantity < 0:\n        raise ValueError(quantity)\n    total = unit',
+        new="    if quantity < 0:\n        raise ValueError(quantity)\n    total = unit",
     )
     only_ten = Call("edit_file", path="prices.py", old="quantity > BULK", new="quantity == BULK")
     challenge = Call(
@@ -147,7 +147,7 @@ def test_each_run_opens_into_its_route(browser, package, server, tmp_path):
         # A change that the challenger refutes.
         shop(root, challenge="always")
         server.script("small", Calls(only_ten, DISCOUNT), Say())
-        server.script("large", challenge, FIX, Say())
+        server.script("large", challenge, Say(), FIX, Say())
         run("Make line_total give 15% off from ten", "to review · r4")
         window.side_row("Challenge: refuted").wait_for()
         window.side_row(re.compile(r"^\s*test_prices_challenge\.py")).click()

@@ -46,7 +46,7 @@ def test_a_task_goes_from_the_palette_to_an_applied_change_and_a_squiggle_to_its
         window.sees(status, "primary: box/small")
         primary.release()
         window.sees(status, "needs your answer")
-        window.notice("was failing before this task").get_by_role("button", name="Fix them").click()
+        window.notice("failed before the task").get_by_role("button", name="Fix them").click()
         window.sees(status, "primary → frontier: box/large")
         window.notice("escalating from box/small to box/large")
         window.command("Notifications: Clear All Notifications")
@@ -170,7 +170,7 @@ def test_a_new_workspace_is_set_up_and_what_a_check_prints_stays_text(
         until(lambda: window.log().count("named by cascade.server.path") == 2)
 
         window.command("Cascade: Run Task")
-        window.answer("Run Task", "Fix add")
+        window.answer("Run Task", "Fix the rounding")
         window.sees(window.status, "needs your answer")
         window.status.click()
         window.pick("Fix them")

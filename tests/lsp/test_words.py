@@ -48,7 +48,6 @@ def test_no_message_in_the_source_keeps_its_command():
     assert [text for text in messages if TO_TYPE.search(without_commands(text))] == []
 
 
-def test_a_refused_edit_names_the_file_that_a_button_can_allow():
-    assert protected_paths(("If that edit is wanted, allow it with --allow-edit a b.py", "flaky")) == [
-        "a b.py"
-    ]
+def test_refused_edits_name_the_files_that_a_button_can_allow():
+    notes = ("If it is wanted, add --allow-edit 'a b.py' It is protected; add --allow-edit c.py", "flaky")
+    assert protected_paths(notes) == ["a b.py", "c.py"]

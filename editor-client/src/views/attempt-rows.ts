@@ -2,7 +2,7 @@ import * as vscode from "vscode";
 import type { AttemptView, ChangedPath, Check, Finding } from "../protocol";
 import { fileIn, type Named } from "../runs";
 import { textUri } from "./run-texts";
-import { count, LANES, money } from "./text";
+import { costOf, count, LANES, money } from "./text";
 import type { Row } from "./tree";
 
 export const GOOD = "testing.iconPassed";
@@ -36,7 +36,7 @@ export function attemptRow(named: Required<Named>, attempt: AttemptView, buttons
     label: text,
     icon: STEP_ICONS[action],
   }));
-  const spent = `${money(attempt.cost_usd)} · ${attempt.seconds.toFixed(1)} s`;
+  const spent = `${costOf(attempt)} · ${attempt.seconds.toFixed(1)} s`;
   const details: (Row | false)[] = [
     ...attempt.failures.map((finding, index) => failureRow(named, attempt, finding, index)),
     challengeRow(named, attempt),

@@ -15,7 +15,7 @@ import {
 } from "./attempt-rows";
 import type { Question } from "./question";
 import { isOffered } from "./review";
-import { count, money } from "./text";
+import { costOf, count } from "./text";
 import type { Row } from "./tree";
 
 const STATES: Record<State, [words: string, icon: string, color?: string]> = {
@@ -66,7 +66,7 @@ export function runRow(
   return {
     key: `${run.id}-${String(open)}`,
     label: run.title,
-    description: `${state} · ${run.id} · ${money(run.cost_usd)}`,
+    description: `${state} · ${run.id} · ${costOf(run)}`,
     tooltip: `${run.task}\n\n${run.id}, ${state}, ${new Date(run.started * 1000).toLocaleString()}`,
     icon,
     color,

@@ -26,6 +26,11 @@ export function money(usd: number | null): string {
   return `$${usd.toFixed(usd === 0 || usd >= 0.1 ? 2 : 4)}`;
 }
 
+/** A subscription covers a list price, so it is not money spent. */
+export function costOf(work: { cost_usd: number | null; list_price_usd: number }): string {
+  return money(work.cost_usd) + (work.cost_usd && work.list_price_usd ? " at list price" : "");
+}
+
 export const LANES = { primary: "primary", escalation: "frontier" };
 
 export function count(number: number, thing: string): string {

@@ -14,14 +14,15 @@ _IN_THE_EDITOR = {
     "`cascade apply`": "Apply",
     "`--mode escalation`": "the `escalation` mode",
     "`--file`": "Write a Task",
+    "--continue": "a follow-up",
     "--challenger": "`challenger` under [route]",
     "add --existing-failures ignore": 'set `existing_failures = "ignore"` under [gate]',
 }
 _COMMANDS = "apply|ask|clean|doctor|gate|init|models|reject|report|run|show|undo|verify|--help"
-_FLAGS = "allow-edit|attempt|base|continue|existing-failures|keep-test|max-cost|mode|no-apply|same-rows|task"
+_FLAGS = "allow-edit|allow-install|attempt|base|keep-test|max-cost|mode|no-apply|same-rows|task"
 _TO_TYPE = re.compile(rf"(^|`|: )cascade ({_COMMANDS})\b|(with|add|use|or|give|batch's) `?--({_FLAGS})\b")
 _CLAUSE = re.compile(r"(; |, or |, and |, then |(?<=\.)\s+)")
-_PROTECTED = re.compile(r"allow it with --allow-edit (.+)")
+_PROTECTED = re.compile(r"--allow-edit (?:'([^']+)'|(\S+))")
 _TITLE_CHARACTERS = 60
 
 
@@ -40,7 +41,9 @@ def without_commands(text: str) -> str:
 
 def protected_paths(notes: tuple[str, ...]) -> list[str]:
     """The files whose edits the gate refused, and that the user can allow."""
-    return [found[1] for note in notes if (found := _PROTECTED.search(note))]
+    return list(
+        dict.fromkeys(quoted or plain for note in notes for quoted, plain in _PROTECTED.findall(note))
+    )
 
 
 def first_line(text: str) -> str:
