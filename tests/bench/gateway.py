@@ -46,8 +46,10 @@ def rows(quick=False):
         with relays.switchyard(folder, model) as switchyard, relays.litellm(folder, model) as litellm:
             found = []
             for size, messages in (("tiny", _history(0)), ("200 KB", _history(200_000))):
+                before = ours.cpu_seconds(), switchyard.cpu_seconds()
                 added = _added(model, ours, switchyard, litellm, messages, 40 if quick else 300)
-                found += _latency_rows(size, added)
+                cpu = (ours.cpu_seconds() - before[0]) / max(switchyard.cpu_seconds() - before[1], 0.01)
+                found += _latency_rows(size, added, cpu)
         found.append(_stalled(model, ours))
         found.append(uvloop.run(_streams(model, ours)))
         found.append(uvloop.run(_memory(ours, 5_000 if quick else 100_000)))
@@ -106,10 +108,11 @@ def _counts(model):
     return collections.Counter(json.loads(model.get("/")))
 
 
-def _latency_rows(size, added):
+def _latency_rows(size, added, cpu):
+    """`cpu` is Cascade's CPU time over Switchyard's, on both routes. Other load disturbs it less."""
     for route in relays.JUDGES:
         ours, rust, python = added["Cascade", route], added["Switchyard", route], added["LiteLLM", "relay"]
-        figure = f"{ours:.2f} ms against {rust:.2f} ms: {ours / rust:.2f}x"
+        figure = f"{ours:.2f} ms against {rust:.2f} ms: {ours / rust:.2f}x; CPU {cpu:.1f}x"
         most = TIMES_SWITCHYARD[size]
         yield Row(f"gateway, {size}, {route}: within {most}x of Switchyard", figure, ours <= most * rust)
         figure = f"{ours:.2f} ms against {python:.2f} ms: {python / ours:.1f}x"

@@ -123,6 +123,8 @@ def test_a_wrong_setting_is_named_with_its_line_and_without_its_value(lines, sai
 @pytest.mark.parametrize(
     ("lines", "kind"),
     [
+        ("timeout = 30", "responses"),
+        ('base_url = "https://eu.api.openai.com/v1"', "responses"),
         ('base_url = "http://127.0.0.1:4000/v1"', "openai"),
         ('base_url = "https://api.openai.com.example.com/v1"', "openai"),
         ('base_url = "http://127.0.0.1:4000/v1"\nkind = "responses"', "responses"),
