@@ -6,6 +6,8 @@ import pytest
 
 from cascade_lsp.events import CheckEnded, CheckStarted
 from cascade_lsp.gate import flakiness, nearby, tester
+from cascade_lsp.gate.results import CheckResult
+from cascade_lsp.workspace.changes import Change, ChangeSet
 from scripts import tools
 from tests.gate.judging import Starts, edits, gate_at, judge
 from tests.projects import BROKEN, CALC, FIXED, PYTEST, write
@@ -205,3 +207,11 @@ async def test_a_run_that_stopped_at_an_old_failure_is_finished_when_those_are_i
         lenient = await gate.judge(edits(tmp_path, {"calc.py": BROKEN}), existing="ignore")
     assert strict.status == lenient.status == "failed"
     assert [finding.id for finding in lenient.failures] == ["test_calc.py::test_add"]
+
+
+def test_a_file_that_is_too_slow_to_run_first_goes_without_its_slowest_test():
+    tests = dict.fromkeys(["test_calc.py::test_add", "test_calc.py::test_soak", "test_z.py::test_z"], "passed")
+    files, slow = {"test_calc.py": 20.1, "test_z.py": 9.9}, {"test_calc.py::test_soak": 20}
+    before = CheckResult("tests", "passed", seconds=30, tests=tests, test_files=files, slow_tests=slow)
+    change = ChangeSet((Change("calc.py", FIXED.encode(), BROKEN.encode()),))
+    assert nearby.likely_to_fail(change, before, (), lambda path: b"", 0.1) == ["test_calc.py::test_add"]

@@ -21,26 +21,41 @@ _MAX_NAMED = 50
 def likely_to_fail(
     changes: ChangeSet, before: CheckResult, failed: Collection[str], original: Original, share: float
 ) -> list[str]:
-    """Whole files of tests, in order: those that have failed, then those that name what changed."""
+    """Files of tests: those that have failed, then those that name what changed.
+
+    A file that takes more than the whole share goes without its slowest tests.
+    """
+    budget = before.seconds * share
+    costs = dict(before.test_files)
+    slow = {test for test, seconds in before.slow_tests.items() if seconds > budget / 4} - set(failed)
+    too_slow = {test for test in slow if costs.get(before.file_of(test), 0) > budget}
     by_file: dict[str, list[str]] = {}
     for test, outcome in before.tests.items():
-        if outcome != "skipped":
+        if test in too_slow:
+            costs[before.file_of(test)] -= before.slow_tests[test]
+        elif outcome != "skipped" and _outer(test) not in too_slow:
             by_file.setdefault(before.file_of(test), []).append(test)
-    files = [path for path in by_file if path in before.test_files][:_MAX_FILES]
+    files = [path for path in by_file if path in costs][:_MAX_FILES]
     nearness = nearness_to(changes, files, original)
     red = set(map(before.file_of, failed))
 
     def worth(path: str) -> tuple[bool, float]:
-        return path in red, nearness[path] / math.sqrt(before.test_files[path] + before.seconds / 100)
+        return path in red, nearness[path] / math.sqrt(max(costs[path], 0) + before.seconds / 100)
 
-    chosen, budget = [], before.seconds * share
+    chosen = []
     for path in sorted(files, key=worth, reverse=True):
-        if (path in red or nearness[path]) and before.test_files[path] <= budget:
+        if (path in red or nearness[path]) and costs[path] <= budget:
             chosen += by_file[path]
-            budget -= before.test_files[path]
+            budget -= costs[path]
         elif path in red:
             chosen += [test for test in by_file[path] if test in failed]
     return chosen
+
+
+def _outer(test: str) -> str:
+    """Go runs a subtest only with the test around it."""
+    place, _, name = test.partition("::")
+    return f"{place}::{name.partition('/')[0]}"
 
 
 def in_edited_files(tests: ChangeSet, before: CheckResult) -> list[str]:

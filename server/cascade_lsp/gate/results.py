@@ -8,6 +8,7 @@ from cascade_lsp.events import ChallengeResult, CheckStatus, Evidence
 from cascade_lsp.gate.data_diff import ModelDiff
 
 TestOutcome = Literal["passed", "failed", "skipped"]
+SLOW_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ class CheckResult:
     """How many tests it says that it ran, where it does not list them."""
     test_files: Mapping[str, float] = field(default_factory=dict)
     """The seconds spent on each file of tests."""
+    slow_tests: Mapping[str, float] = field(default_factory=dict)
+    """The seconds of each test that took `SLOW_SECONDS` or more."""
     test_homes: Mapping[str, str] = field(default_factory=dict)
     """The file of each test whose id is not `path::name`."""
     harmless: frozenset[str] = frozenset()

@@ -17,7 +17,7 @@ from cascade_lsp.gate.checks.go_tests import GoTests
 from cascade_lsp.gate.checks.invocation import as_line, with_errors_in_order
 from cascade_lsp.gate.checks.job import Broken, Job, last_line
 from cascade_lsp.gate.checks.kind import Kind
-from cascade_lsp.gate.results import CheckResult, Finding, TestOutcome
+from cascade_lsp.gate.results import SLOW_SECONDS, CheckResult, Finding, TestOutcome
 
 _GO_TEST = re.compile(r"""\bgo(?:\.exe)?['"]?(?: -C \S+)? +test(?: -C \S+)?(?!\S)""")
 _EVERY_PACKAGE = re.compile(r"(?<= )\./\.\.\.(?!\S)")
@@ -113,12 +113,14 @@ async def _run(job: Job, more_flags: Callable[[], str] = str) -> CheckResult:
     if not findings and ((calls and not tests) or "matched no packages" in printed[""]):
         return job.nothing_checked("there are no tests" if calls else "no package matches")
     homes, files = places.homes(tests), defaultdict[str, float](float)
-    for test, path in homes.items():
-        files[path] += 0 if "/" in test.partition("::")[2] else seconds.get(test, 0)
+    outer = {test: seconds.get(test, 0) for test in homes if "/" not in test.partition("::")[2]}
+    for test, taken in outer.items():
+        files[homes[test]] += taken
     return replace(
         job.result(not findings, findings, tests=tests),
         stopped_early=job.stop_unless == frozenset() and "-failfast" in line and "failed" in tests.values(),
         test_files=dict(files),
+        slow_tests={test: taken for test, taken in outer.items() if taken >= SLOW_SECONDS},
         test_homes=homes,
     )
 

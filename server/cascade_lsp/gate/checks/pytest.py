@@ -14,7 +14,7 @@ from cascade_lsp.gate.checks import command
 from cascade_lsp.gate.checks.job import Broken, Job, TimedOut, last_line
 from cascade_lsp.gate.checks.kind import Kind
 from cascade_lsp.gate.checks.traces import failure, places_in
-from cascade_lsp.gate.results import CheckResult, Finding, TestOutcome
+from cascade_lsp.gate.results import SLOW_SECONDS, CheckResult, Finding, TestOutcome
 
 _PLUGIN = "cascade_pytest_reporter"
 _NO_TESTS = 5
@@ -142,6 +142,7 @@ def _read(records: list[dict[str, Any]], job: Job, unfinished: str) -> CheckResu
         job.result(passed, findings.values(), tests=tests, summary=summary),
         stopped_early=any(end["stopped"] for end in ends),
         test_files={path: seconds[path] for path in files},
+        slow_tests={r["test"]: r["seconds"] for r in records if "test" in r and r["seconds"] >= SLOW_SECONDS},
         loaded=frozenset(path for end in ends for path in end["loaded"]),
         called=frozenset(call for record in records for call in record.get("called", ())),
         harmless=frozenset(test for record in records for test in record.get("harmless", ())),
