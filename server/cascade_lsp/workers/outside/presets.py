@@ -137,7 +137,7 @@ class Codex(Command):
         self._provider = at(self._config, "model_providers", text_at(self._config, "model_provider"))
 
     def argv(self, workspace: Path, *, confined: bool, budget_usd: float | None) -> list[str]:
-        # Its own sandbox cannot start inside ours.
+        # Ours takes the place of its own sandbox, which cannot start under Landlock.
         sandbox = "danger-full-access" if confined else "workspace-write"
         argv = [*self._ref.provider.run, "exec", "--json", *self._model_flag(), "--sandbox", sandbox]
         # A login shell may reset PATH, and so lose the project's environment.
