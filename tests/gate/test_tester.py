@@ -210,7 +210,9 @@ async def test_a_run_that_stopped_at_an_old_failure_is_finished_when_those_are_i
 
 
 def test_a_file_that_is_too_slow_to_run_first_goes_without_its_slowest_test():
-    tests = dict.fromkeys(["test_calc.py::test_add", "test_calc.py::test_soak", "test_z.py::test_z"], "passed")
+    tests = dict.fromkeys(
+        ["test_calc.py::test_add", "test_calc.py::test_soak", "test_z.py::test_z"], "passed"
+    )
     files, slow = {"test_calc.py": 20.1, "test_z.py": 9.9}, {"test_calc.py::test_soak": 20}
     before = CheckResult("tests", "passed", seconds=30, tests=tests, test_files=files, slow_tests=slow)
     change = ChangeSet((Change("calc.py", FIXED.encode(), BROKEN.encode()),))

@@ -122,7 +122,7 @@ class Provider(SettingsTable):
     def _has_the_keys_of_its_kind(self) -> Self:
         for_agents = {"run", "preset", "login", "pass_env"}
         for_servers = {"base_url", "auth", "timeout", "headers", "header_env", "query"}
-        for key in self.model_fields_set & (for_servers if self.is_agent else for_agents):
+        for key in sorted(self.model_fields_set & (for_servers if self.is_agent else for_agents)):
             raise ValueError(f'`{key}` is {"not" if self.is_agent else "only"} for kind = "command"')
         if self.is_agent and not (self.run and self.run[0].strip()):
             raise ValueError('needs the agent\'s command, such as run = ["my-agent", "--model", "{model}"]')

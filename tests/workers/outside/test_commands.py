@@ -56,7 +56,7 @@ async def test_each_edit_that_a_change_cannot_hold_is_named_and_fails_the_attemp
         "chmod +x a.sh": "a.sh has a new file mode",
         "mkfifo pipe": "pipe is not a regular file",
         "echo A=1 > .env.example": ".env.example is kept from the agent",
-        "echo [hidden:0123abcd] > key.py": "key.py would hold the placeholder",
+        "echo '[hidden:0123abcd]' > key.py": "key.py would hold the placeholder",
         "rm -r docs; echo > docs": "docs was a folder",
         "rm b; mkdir b; echo > b/c": "b/c is in a folder that was a file",
     }
