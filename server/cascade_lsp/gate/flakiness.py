@@ -118,8 +118,8 @@ def _near(runner: ScratchRunner, changes: ChangeSet, found: Compared, passed: li
     if not selects(found.check, before) or sum(before.test_files.values()) < 1:
         return passed
     fixed = [finding.id or "" for finding in found.difference.fixed]
-    near = {*fixed, *nearby.likely_to_fail(changes, before, fixed, runner.scratch.original, nearby.SHARE / 2)}
-    near.update(nearby.named_after(changes, passed))
+    likely = nearby.likely_to_fail(changes, before, fixed, runner.scratch.original, nearby.SHARE / 2, floor=0)
+    near = {*fixed, *likely, *nearby.named_after(changes, passed)}
     return [test for test in passed if test in near]
 
 

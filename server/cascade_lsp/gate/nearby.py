@@ -19,24 +19,31 @@ _MAX_NAMED = 50
 
 
 def likely_to_fail(
-    changes: ChangeSet, before: CheckResult, failed: Collection[str], original: Original, share: float
+    changes: ChangeSet,
+    before: CheckResult,
+    failed: Collection[str],
+    original: Original,
+    share: float,
+    floor: float = 0.2,
 ) -> list[str]:
     """Files of tests: those that have failed, then those that name what changed.
 
     A file that takes more than the whole share goes without its slowest tests.
+    One that is no more than `floor` times as near as the nearest is left out.
     """
     budget = before.seconds * share
-    costs = dict(before.test_files)
-    slow = {test for test, seconds in before.slow_tests.items() if seconds > budget / 4} - set(failed)
-    too_slow = {test for test in slow if costs.get(before.file_of(test), 0) > budget}
+    costs, too_slow = dict(before.test_files), set()
+    for test, seconds in sorted(before.slow_tests.items(), key=lambda item: -item[1]):
+        if costs.get(before.file_of(test), 0) > budget and test not in failed:
+            costs[before.file_of(test)] -= seconds
+            too_slow.add(test)
     by_file: dict[str, list[str]] = {}
     for test, outcome in before.tests.items():
-        if test in too_slow:
-            costs[before.file_of(test)] -= before.slow_tests[test]
-        elif outcome != "skipped" and _outer(test) not in too_slow:
+        if outcome != "skipped" and too_slow.isdisjoint((test, _outer(test))):
             by_file.setdefault(before.file_of(test), []).append(test)
     files = [path for path in by_file if path in costs][:_MAX_FILES]
     nearness = nearness_to(changes, files, original)
+    least = floor * max(nearness.values(), default=0)
     red = set(map(before.file_of, failed))
 
     def worth(path: str) -> tuple[bool, float]:
@@ -44,7 +51,7 @@ def likely_to_fail(
 
     chosen = []
     for path in sorted(files, key=worth, reverse=True):
-        if (path in red or nearness[path]) and costs[path] <= budget:
+        if (path in red or nearness[path] > least) and costs[path] <= budget:
             chosen += by_file[path]
             budget -= costs[path]
         elif path in red:
