@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
@@ -204,11 +205,7 @@ class Provider(SettingsTable):
 
     @property
     def is_loopback(self) -> bool:
-        try:
-            address = ipaddress.ip_address(self.host)
-        except ValueError:
-            return self.host.rpartition(".")[2] == "localhost"
-        return address.is_loopback or address.is_unspecified
+        return _is_loopback(self.host)
 
     @property
     def secret_variables(self) -> list[str]:
@@ -229,6 +226,15 @@ class Provider(SettingsTable):
         return Credentials(secret_in(variable, self.host) if variable else None, headers)
 
 
+@lru_cache(maxsize=256)  # The gateway asks on every call.
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.rpartition(".")[2] == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
 @dataclass(frozen=True)
 class ModelRef:
     """One model, with all that the settings say about it."""
@@ -241,7 +247,7 @@ class ModelRef:
     def id(self) -> str:
         return f"{self.provider_name}/{self.name}"
 
-    @property
+    @cached_property
     def settings(self) -> ModelSettings:
         return self.provider.models.get(self.name) or ModelSettings()
 

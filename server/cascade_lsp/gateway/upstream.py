@@ -98,10 +98,10 @@ class Response:
 
     def close(self) -> None:
         """After a whole reply, the connection is already back in the pool. Otherwise it is cut."""
-        connection = self._response.connection
-        if connection and connection.transport:
-            connection.transport.abort()  # Closing would wait until the target had read all that was sent.
-        self._response.close()
+        if connection := self._response.connection:
+            if transport := connection.transport:
+                transport.abort()  # Closing would wait until the target had read all that was sent.
+            self._response.close()
 
 
 class Upstream:
@@ -124,7 +124,7 @@ class Upstream:
             async with asyncio.timeout(silence):
                 response = await self._session.post(
                     url,
-                    data=body if len(body) < _ONE_WRITE_BYTES else io.BytesIO(body),
+                    data=aiohttp.BytesPayload(body) if len(body) < _ONE_WRITE_BYTES else io.BytesIO(body),
                     headers=headers,
                     proxy=proxy,
                     ssl=tls_context() if uses_tls else True,
