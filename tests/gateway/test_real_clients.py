@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from cascade_lsp.gateway import downstream
 from scripts import local_models
 from tests import aider, projects
 from tests.gateway import rig
@@ -41,11 +42,12 @@ def test_aider_completes_an_edit_across_formats_and_a_latch(start, models, tmp_p
     )
 
 
-def test_a_conversation_runs_through_real_models(start, models, real_model):
+def test_a_conversation_runs_through_real_models(start, models, real_model, monkeypatch):
+    monkeypatch.setattr(downstream, "PING_SECONDS", 600)  # On a busy machine, pings would hide the source.
     name = local_models.name_of(real_model)
     with local_models.ollama(real_model) as local:
         router = {
-            "weak_target": f"chat/{name}",
+            "weak_target": f"responses/{name}",
             "classifier_target": f"chat/{name}",
             "strong_target": f"messages/{name}",
             "max_output_tokens": 120,
@@ -53,6 +55,7 @@ def test_a_conversation_runs_through_real_models(start, models, real_model):
             "gated_idle_ms": 300_000,
         }
         providers = {"chat": local.provider("ollama"), "messages": local.provider("anthropic")}
+        providers["responses"] = local.provider("responses")
         gateway = start(
             router=router, providers=providers, escalation={"confirmations": 1, "signals": ["loop"]}
         )

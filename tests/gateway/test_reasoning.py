@@ -1,9 +1,11 @@
 """Each target gets back its own reasoning and no other's, by its vendor's rule, from any client."""
 
 import json
+import re
 
 import pytest
 
+from cascade_lsp.gateway import kept_reasoning
 from tests.gateway.rig import FINE, STUCK, TASK, results, tool_turns, tools
 from tests.scripted.turns import Call, Calls, Raw, Say, Status
 
@@ -55,6 +57,26 @@ def test_gemini_gets_a_stand_in_for_calls_that_it_did_not_sign(start, models, cl
     assert [STAND_IN in call.text for call in models.calls("small")] == [False, True, True]
 
 
+def test_signatures_that_a_chat_client_drops_are_put_back(start, models, stream):
+    gateway = start_pair(start, models, "gemini", "gemini")
+    models.always("small", thought("Hm"))
+    answer = gateway.ask(stream=stream)
+    signature = answer.message["tool_calls"][0].pop("extra_content")
+    history = [*TASK, answer.message, *results("openai", answer)]
+    gateway.ask("openai", history)
+    assert models.calls("small")[1].body["messages"][1]["tool_calls"][0]["extra_content"] == signature
+    gateway.ask("openai", history, session="another")
+    assert signature["google"]["thought_signature"] not in models.calls("small")[-1].text
+
+
+def test_what_is_kept_for_chat_clients_is_bounded(start, models, monkeypatch):
+    monkeypatch.setattr(kept_reasoning, "MAX_BYTES", 1500)
+    gateway = start("anthropic")
+    models.script("small", *(thought(f"THOUGHT {number}") for number in range(5)))
+    work(gateway, "openai", 5)
+    assert re.findall(r"THOUGHT (\d)", models.calls("small")[-1].text) == ["2", "3"]
+
+
 def test_deepseeks_messages_route_gets_a_stand_in_for_thinking(start, models, client):
     gateway = start("anthropic")
     rejection = Status(400, "The `content[].thinking` in the thinking mode must be passed back to the API.")
@@ -102,6 +124,17 @@ def test_reasoning_that_its_author_refuses_is_left_out(start, models, client, ve
     models.script("small", thought("OLD THOUGHT"), Status(400, words), thought(""))
     work(gateway, client, 2)
     assert ["OLD THOUGHT" in call.text for call in models.calls("small")] == [False, True, False]
+
+
+def test_a_changed_prefix_costs_claude_its_earlier_thinking_once(start, models, client):
+    gateway = start_pair(start, models, "anthropic", "anthropic")
+    models.script("small", *(thought(f"THOUGHT {number}") for number in range(4)))
+    messages = list(TASK)
+    for names in (["bash"], *[["bash", "found_by_a_search"]] * 3):
+        answer = gateway.ask(client, messages, tools=tools(client, *names))
+        messages += [answer.message, *results(client, answer)]
+    assert len(models.refusals) == 1
+    assert re.findall(r"THOUGHT (\d)", models.calls("small")[-1].text) == ["1", "2"]
 
 
 def test_items_that_followed_anothers_reasoning_lose_their_ids(start, models):

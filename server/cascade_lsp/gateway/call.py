@@ -141,6 +141,8 @@ class TargetCall:
             self._reader.end()  # Some servers send no [DONE], and the client has had all of the reply.
         if not data and not self.reply.ended:
             raise BrokenReply("cut_short", f"{self.target.id} ended its stream before the reply was complete")
+        if self.reply.ended and self.turn.format is OPENAI and self.turn.raw:
+            self.target.kept.keep(self.turn, self.reply)
         if not self._conversion.writer:
             return ready
         if self.reply.ended:

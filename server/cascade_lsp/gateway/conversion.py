@@ -49,10 +49,8 @@ class ReplyConversion:
         reply, turn = self._reply, self._turn
         if turn.format is not self._target.format:
             reply.marks.clear()  # The client gets the reasoning in a form that names its author,
-            if reply.ended and turn.format is OPENAI:  # unless its format has no place for that.
-                self._target.kept.keep(turn, reply)
-                if reply.joined("reasoning"):
-                    reply.marks.append(message_mark(reply.joined("text"), [c.client_id for c in reply.calls]))
+            if reply.ended and turn.format is OPENAI and reply.joined("reasoning"):  # if its format can.
+                reply.marks.append(message_mark(reply.joined("text"), [c.client_id for c in reply.calls]))
         if not turn.streams:
             return documents.dump(self.writer.whole()) if reply.ended else b""
         return self.writer.advance() if reply.parts or reply.ended else b""

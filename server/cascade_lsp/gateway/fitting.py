@@ -11,7 +11,7 @@ from cascade_lsp.gateway.target import TargetModel
 from cascade_lsp.gateway.turn import TurnRequest
 from cascade_lsp.gateway.wire import history, reasoning
 from cascade_lsp.gateway.wire.documents import MISSHAPEN, Json, dump, renamed
-from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI
+from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI, Format
 from cascade_lsp.gateway.wire.neutral import Content, Message, Reasoning, Result, Untranslatable
 from cascade_lsp.models import outgoing, owed
 
@@ -44,14 +44,15 @@ class RequestAdapter:
 
     def change_for(self, turn: TurnRequest, sent: Json, refusal: Refusal) -> str | None:
         """What to change for another try, if anything."""
-        wire = self.target.format
-        said = wire.history(sent)
-        # The client chose its kind of thinking for the route, and another target may know other kinds.
-        has_reasoning = "thinking" in sent and self.target is not self.first
-        has_reasoning |= wire.own_reasoning(said, lambda _: False) is not said
-        return self.target.quirks.change_for(
-            refusal, sent, is_ours=self._is_ours(turn), has_reasoning=has_reasoning
-        )
+        wire, quirks = self.target.format, self.target.quirks
+        marks = _marks(wire, wire.history(sent))
+        # The client chose its kind of thinking for the route, and for a history that we may have changed.
+        may_not_fit = "thinking" in sent and (self.target is not self.first or _marks(wire, turn.history))
+        is_ours, has_reasoning = self._is_ours(turn), bool(marks or may_not_fit)
+        change = quirks.change_for(refusal, sent, is_ours=is_ours, has_reasoning=has_reasoning)
+        if change == NO_REASONING:
+            quirks.void(marks)
+        return change
 
     def _body(self, turn: TurnRequest, changes: set[str]) -> Json:
         wire, body = self.target.format, turn.body
@@ -80,9 +81,12 @@ class RequestAdapter:
             said = wire.own_reasoning(said, lambda _: False)
         elif turn.format is wire:
             said = wire.own_reasoning(said, lambda mark: self.signed.get(mark, first) == target.tag)
+            said = target.kept.restored_in_relay(turn, said) if wire is OPENAI else said
         # Some Chat Completions models depend on getting their own odd ids back.
         if not (turn.format is wire is OPENAI and target is self.first):
             said = history.valid_tool_ids(said, wire.longest_tool_id)
+        if void := target.quirks.void_reasoning:
+            said = wire.own_reasoning(said, lambda mark: mark not in void)
         if FILL_THINKING in changes:
             return reasoning.with_stand_in_thinking(said)
         return owed.filled(said, changes.intersection(owed.FIELDS))
@@ -113,6 +117,18 @@ class RequestAdapter:
 
     def _is_ours(self, turn: TurnRequest) -> bool:
         return turn.raw is None or turn.format is not self.target.format
+
+
+def _marks(wire: Format, said: list[Json]) -> list[str]:
+    """Of all the reasoning in a history."""
+    marks: list[str] = []
+
+    def note(mark: str) -> bool:
+        marks.append(mark)
+        return True
+
+    wire.own_reasoning(said, note)
+    return marks
 
 
 def _without(body: Json, changes: set[str]) -> Json:

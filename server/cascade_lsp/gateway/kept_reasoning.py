@@ -1,4 +1,4 @@
-"""Signed reasoning that a Chat Completions client cannot carry, as that format has no field for it.
+"""Signed reasoning that a Chat Completions client does not bring back, as that format has no field for it.
 
 It is kept in memory only. A turn whose reasoning is gone is sent without, which every vendor accepts.
 """
@@ -6,8 +6,9 @@ It is kept in memory only. A turn whose reasoning is gone is sent without, which
 from collections.abc import Sequence
 
 from cascade_lsp.gateway.turn import TurnRequest
-from cascade_lsp.gateway.wire.documents import digest, dump
+from cascade_lsp.gateway.wire.documents import Json, digest, dump, text_of
 from cascade_lsp.gateway.wire.neutral import Message, Reasoning
+from cascade_lsp.gateway.wire.openai.request import with_signatures
 from cascade_lsp.gateway.wire.reply import TargetReply
 
 MAX_BYTES = 32 << 20
@@ -22,7 +23,7 @@ class KeptReasoning:
         self._size = 0
 
     def keep(self, turn: TurnRequest, reply: TargetReply) -> None:
-        pieces = [part.reasoning(self._author) for part in reply.parts if part.signed]
+        pieces = [part.reasoning(self._author) for part in reply.parts if part.signed.keys() - {"field"}]
         if not pieces:
             return
         number = sum(message.role == "assistant" for message in turn.messages)
@@ -47,6 +48,19 @@ class KeptReasoning:
                 whole[index] = Message(message.role, [*self._kept[key][1], *message.parts])
         return whole
 
+    def restored_in_relay(self, turn: TurnRequest, messages: list[Json]) -> list[Json]:
+        """The same list if the client has kept all of it."""
+        if not self._kept:
+            return messages
+        conversation, whole = turn.conversation(""), list(messages)
+        answers = [index for index, message in enumerate(whole) if message["role"] == "assistant"]
+        for number, index in enumerate(answers):
+            message = whole[index]
+            call_ids = [call.get("id") for call in message.get("tool_calls") or ()]
+            if kept := self._kept.get(_key(conversation, number, call_ids, text_of(message.get("content")))):
+                whole[index] = with_signatures(message, kept[1])
+        return messages if whole == messages else whole
 
-def _key(conversation: str, number: int, call_ids: list[str], text: str) -> str:
+
+def _key(conversation: str, number: int, call_ids: Sequence[object], text: str) -> str:
     return digest(conversation, number, call_ids or text.strip(), size=32)

@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections.abc import Iterable
 
 from cascade_lsp.config.providers import ModelRef
 from cascade_lsp.gateway.refusal import Refusal
@@ -15,6 +16,7 @@ from cascade_lsp.models.quirks import LIFETIME_SECONDS, lower_output_limit, refu
 
 # A change is one of these, or the name of a field: one of `owed.FIELDS` to fill in, any other to leave out.
 NO_REASONING, FILL_THINKING, LOWER_LIMIT = "no reasoning", "fill thinking", "lower limit"
+MAX_VOID = 20_000
 LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 # Optional fields of a request that we wrote, each with the words that a server uses to reject it.
@@ -48,6 +50,8 @@ class TargetQuirks:
             known.add("cache_control")
         self._until = dict.fromkeys(known, math.inf)
         self._stated_limit: int | None = None
+        self.void_reasoning: dict[str, None] = {}
+        """The marks of reasoning that it has refused, oldest first. What it writes afterwards is valid."""
 
     @property
     def changes(self) -> set[str]:
@@ -84,6 +88,10 @@ class TargetQuirks:
             ours = OPTIONAL.items() if is_ours else ()
             name = next((key for key, words in ours if key in sent and re.search(words, said)), None)
         return self._learnt(name) if name and _LASTING.search(said) else name
+
+    def void(self, marks: Iterable[str]) -> None:
+        known = [*self.void_reasoning, *marks]
+        self.void_reasoning = dict.fromkeys(known[-MAX_VOID:])
 
     def _learnt(self, change: str) -> str:
         self._until[change] = time.monotonic() + LIFETIME_SECONDS

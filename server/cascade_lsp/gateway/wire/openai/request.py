@@ -142,23 +142,23 @@ def _assistant(message: Message) -> Json:
         for call in message.calls
     ]
     written: Json = {"role": "assistant", "content": message.text or (None if calls else "")}
-    for part in message.parts:
-        if isinstance(part, Reasoning):
-            _give_back(part, written, calls)
-    return {**written, "tool_calls": calls} if calls else written
+    pieces = [part for part in message.parts if isinstance(part, Reasoning)]
+    for piece in pieces:
+        if piece.text:
+            field = "reasoning" if piece.signed.get("field") == "reasoning" else "reasoning_content"
+            written[field] = written.get(field, "") + piece.text
+    return with_signatures({**written, "tool_calls": calls} if calls else written, pieces)
 
 
-def _give_back(reasoning: Reasoning, message: Json, calls: list[Json]) -> None:
-    """In the fields that it came in. See `OpenAIReplyReader` for what `signed` holds."""
-    signed = reasoning.signed
-    if reasoning.text:
-        field = "reasoning" if signed.get("field") == "reasoning" else "reasoning_content"
-        message[field] = message.get(field, "") + reasoning.text
-    if details := signed.get("reasoning_details"):
-        message["reasoning_details"] = [*message.get("reasoning_details", ()), *details]
-    for number, call in enumerate(calls):
-        if extra := signed.get("extra_content", {}).get(str(number)):
-            call["extra_content"] = extra
+def with_signatures(message: Json, pieces: Sequence[Reasoning]) -> Json:
+    """In the fields that they came in, unless it has those. `OpenAIReplyReader` says what `signed` holds."""
+    if details := [detail for piece in pieces for detail in piece.signed.get("reasoning_details", ())]:
+        message = {"reasoning_details": details, **message}
+    extras = {n: extra for piece in pieces for n, extra in piece.signed.get("extra_content", {}).items()}
+    if extras and (calls := message.get("tool_calls")):
+        signed = [given(extra_content=extras.get(str(n))) | call for n, call in enumerate(calls)]
+        message = {**message, "tool_calls": signed}
+    return message
 
 
 def _user(parts: Sequence[Content]) -> Iterator[Json]:
