@@ -16,7 +16,8 @@ TOOL_ID = re.compile(r"[A-Za-z0-9_-]+")
 
 def valid_tool_ids(messages: list[Json], longest: int) -> list[Json]:
     """With call ids that are well formed and unique. An id depends only on what came before it."""
-    ids = [holder.get(key) for m in messages for holder, key, is_call in _id_places(m) if is_call]
+    answers = [message for message in messages if message.get("role", "assistant") == "assistant"]
+    ids = [holder.get(key) for m in answers for holder, key, is_call in _id_places(m) if is_call]
     if all(_is_valid(call_id, longest) for call_id in ids) and len(set(ids)) == len(ids):
         return messages
     uses: Counter[str] = Counter()

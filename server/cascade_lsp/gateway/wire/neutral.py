@@ -1,10 +1,13 @@
-"""A request in no API's format. Each format reads into this and writes from it, so none knows another."""
+"""A request in no API's format. Each format reads into this and writes from it, so none knows another.
+
+Messages and their parts are tuples, which are the quickest to make: a judged turn reads its whole history.
+"""
 
 import base64
 import binascii
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from cascade_lsp.gateway.wire.documents import Json, dump, parse
 
@@ -12,15 +15,13 @@ OUR_SIGNATURE = "cascade."
 """Starts the token of reasoning that was translated from another format."""
 
 
-@dataclass(frozen=True, slots=True)
-class Text:
+class Text(NamedTuple):
     text: str
     cache: Json | None = None
     """The client's cache marker, here and in the other parts."""
 
 
-@dataclass(frozen=True, slots=True)
-class Attachment:
+class Attachment(NamedTuple):
     kind: Literal["image", "document"]
     url: str
     """An address, or a `data:` URL."""
@@ -28,8 +29,7 @@ class Attachment:
     cache: Json | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(NamedTuple):
     id: str
     name: str
     arguments: str | Json
@@ -41,8 +41,7 @@ class Call:
         return self.arguments if isinstance(self.arguments, str) else dump(self.arguments).decode()
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(NamedTuple):
     call_id: str
     parts: Sequence["Content"]
     is_error: bool = False
@@ -55,8 +54,7 @@ class Result:
         return f"Error: {text}" if self.is_error and not text.lower().startswith("error") else text
 
 
-@dataclass(frozen=True, slots=True)
-class Reasoning:
+class Reasoning(NamedTuple):
     """Only its author can be sent it, so it needs no translation, only a way through the client."""
 
     text: str
@@ -82,8 +80,7 @@ class Reasoning:
             return None
 
 
-@dataclass(frozen=True, slots=True)
-class Untranslatable:
+class Untranslatable(NamedTuple):
     """Has a meaning in its own format only. A request that holds one is relayed, or refused."""
 
     what: str
@@ -92,8 +89,7 @@ class Untranslatable:
 Content = Text | Attachment | Call | Result | Reasoning | Untranslatable
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(NamedTuple):
     role: str
     """`system`, `user`, `assistant` or `tool`."""
     parts: Sequence[Content]

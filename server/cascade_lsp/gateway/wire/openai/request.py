@@ -1,7 +1,6 @@
 """A Chat Completions request, read into the neutral form and written from it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from cascade_lsp.errors import UsageError
@@ -64,7 +63,7 @@ def _read_message(message: Json) -> Message:
         and (marker := _marker(message))
         and not isinstance(last := parts[-1], Reasoning | Untranslatable)
     ):
-        parts[-1] = replace(last, cache=marker)
+        parts[-1] = last._replace(cache=marker)
     return Message("system" if role == "developer" else role, parts)
 
 
