@@ -2,8 +2,15 @@ import contextlib
 
 import pytest
 
+from cascade_lsp.gateway import downstream
 from tests.gateway import rig
 from tests.scripted.turns import Say
+
+
+@pytest.fixture(autouse=True)
+def _no_early_pings(monkeypatch):
+    """On a busy machine, a ping could go out before the headers that a test looks at."""
+    monkeypatch.setattr(downstream, "PING_SECONDS", 600)
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 
-from cascade_lsp.gateway import downstream
 from scripts import local_models
 from tests import aider, projects
 from tests.gateway import rig
@@ -42,8 +41,7 @@ def test_aider_completes_an_edit_across_formats_and_a_latch(start, models, tmp_p
     )
 
 
-def test_a_conversation_runs_through_real_models(start, models, real_model, monkeypatch):
-    monkeypatch.setattr(downstream, "PING_SECONDS", 600)  # On a busy machine, pings would hide the source.
+def test_a_conversation_runs_through_real_models(start, models, real_model):
     name = local_models.name_of(real_model)
     with local_models.ollama(real_model) as local:
         router = {
