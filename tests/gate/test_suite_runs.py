@@ -146,7 +146,7 @@ def added(body, arguments=""):
         added("monkeypatch.setitem(shop.RATES, 'vat', 0); (tmp_path / 'a').touch()", "monkeypatch, tmp_path"),
         {"test_a.py": ("== 2\n", "== 2\n    assert shop.half(0) == 0\n")},
         {
-            "test_b.py": "import pytest, shop\n\n@pytest.mark.parametrize('x', [2])\n"
+            "test_b.py": "import pytest, shop\n\n@pytest.mark.parametrize('x', [2, 3])\n"
             "def test_b(x):\n    assert x\n"
         },
     ],
@@ -154,6 +154,13 @@ def added(body, arguments=""):
 )
 async def test_a_change_with_new_tests_runs_the_suite_once(tmp_path, runs, tests):
     verdict = await judge(write(tmp_path, SHOP), {**HALVE, **tests})
+    assert (verdict.evidence, runs.whole) == ("unbroken", ["baseline", "attempt"])
+
+
+async def test_rows_added_to_a_table_run_the_suite_once_although_later_ids_shift(tmp_path, runs):
+    table = "import pytest, shop\n\n@pytest.mark.parametrize('xs, y', [([2], 1), ([4], 2)])\n"
+    write(tmp_path, {**SHOP, "test_b.py": table + "def test_b(xs, y):\n    assert shop.half(*xs) == y\n"})
+    verdict = await judge(tmp_path, {**HALVE, "test_b.py": ("[([2]", "[([0], 0), ([6], 3), ([2]")})
     assert (verdict.evidence, runs.whole) == ("unbroken", ["baseline", "attempt"])
 
 

@@ -31,6 +31,7 @@ def with_old_ids(before: CheckResult, after: CheckResult, changed: Collection[st
                 old_ids[test] = old
     return replace(
         after,
+        harmless=frozenset(old_ids.get(test, test) for test in after.harmless),
         has_old_ids=bool(old_ids),
         tests={old_ids.get(test, test): now for test, now in after.tests.items()},
         findings=tuple(replace(f, id=old_ids.get(f.id or "", f.id)) for f in after.findings),

@@ -30,15 +30,20 @@ class ChangeTester:
         self._has_failed = {name: set(before.result.failed_tests) for name, before in baseline.items()}
         self._independent = DiskCache(runner.scratch.cache / "independent", 500)
 
-    async def run(self, changes: ChangeSet, checks: Sequence[Check], *, fix_existing: bool) -> list[Compared]:
-        """A result is reused for the same change, unless it stopped at a failure that is now ignored."""
+    async def run(
+        self, changes: ChangeSet, checks: Sequence[Check], *, fix_existing: bool, should_pass: bool = False
+    ) -> list[Compared]:
+        """A result is reused for the same change, unless it stopped at a failure that is now ignored.
+
+        With `should_pass`, no time is spent on guessing which tests will fail.
+        """
         done: list[Compared] = []
         while len(done) < len(checks) and not (done and done[-1].fails(fix_existing)):
             known = self._known.get((changes.digest, checks[len(done)].name))
             if known and not _is_unfinished(known, fix_existing):
                 done.append(known)
                 continue
-            *passed, last = await self._until_failure(changes, checks[len(done) :], fix_existing)
+            *passed, last = await self._until_failure(changes, checks[len(done) :], fix_existing, should_pass)
             for found in (*passed, await self._confirm(last, changes, fix_existing)):
                 self._known[changes.digest, found.check.name] = found
                 self._has_failed[found.check.name].update(found.result.failed_tests)
@@ -59,7 +64,7 @@ class ChangeTester:
         """
         check, result, before = whole.check, whole.result, self.baseline[whole.check.name].result
         fixed = [finding.id or "" for finding in whole.difference.fixed]
-        is_plain = all(fixed) and not (whole.difference.let_go or whole.flaky or result.has_old_ids)
+        is_plain = all(fixed) and not (whole.difference.let_go or whole.flaky)
         # Through the network, a new test can leave something behind that nothing here sees.
         if not self._is_long(check) or check.compare or check.network or parts.altered or not is_plain:
             return None
@@ -85,12 +90,12 @@ class ChangeTester:
         )
 
     async def _until_failure(
-        self, changes: ChangeSet, checks: Sequence[Check], fix_existing: bool
+        self, changes: ChangeSet, checks: Sequence[Check], fix_existing: bool, should_pass: bool
     ) -> list[Compared]:
         done: list[Compared] = []
         async with self.runner.holding(changes) as run:
             for check in checks:
-                early = await self._likely_failure(run, check, changes, fix_existing)
+                early = None if should_pass else await self._likely_failure(run, check, changes, fix_existing)
                 done.append(early or await self._whole(run, check, changes, fix_existing))
                 if done[-1].fails(fix_existing):
                     break

@@ -69,7 +69,8 @@ class Watcher:
         values = (each.cached_result[0] for each in self.shared if each.cached_result)
         return [v for v in values if type(v) not in _LEAVES and not type(v).__module__.startswith("_pytest")]
 
-    @pytest.hookimpl(hookwrapper=True)
+    # Outside pytest's own wrappers, which replace functions of `warnings` for each test.
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any, nextitem: Any) -> Any:
         if not self.wants(item):
             yield

@@ -70,7 +70,7 @@ async def judge(
     if may_differ or not parts.code:
         tests = await tester.survey(parts.code, checks)
     else:
-        tests = await tester.run(parts.code, checks, fix_existing=fix_existing)
+        tests = await tester.run(parts.code, checks, fix_existing=fix_existing, should_pass=True)
     by_name = {found.check.name: _tests_only(found) for found in (*brief, *tests)}
     bare = [by_name.get(found.check.name, found) for found in whole]
     if failure := _still_failing(whole, bare) or (None if may_differ else first_failure(bare, fix_existing)):
