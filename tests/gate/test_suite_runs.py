@@ -240,6 +240,15 @@ async def test_a_failing_attempt_needs_no_whole_run(tmp_path, runs, change, monk
     assert (verdict.status, runs.whole, len(runs)) == ("failed", ["baseline"], 4)
 
 
+async def test_a_cached_baseline_adds_no_start_to_a_failing_attempt(tmp_path, runs, monkeypatch):
+    monkeypatch.setattr(nearby, "SHARE", 1)
+    async with gate_at(write(tmp_path, SHOP), isolation="auto") as gate:
+        await gate.baseline()
+    runs.clear()
+    verdict = await judge(tmp_path, {"shop.py": ("x / 2", "x / 3")}, isolation="auto")
+    assert (verdict.status, [job.stage for job in runs]) == ("failed", ["attempt", "rerun", "recheck"])
+
+
 async def challenged(root, checks, change, test, runs):
     async with gate_at(root, checks) as gate:
         verdict = await gate.judge(edits(root, change), existing="fix")

@@ -151,7 +151,7 @@ class Gate:
         )
         if presumed and (verdict.status == "failed" or verdict.gaps):
             return await self._judge_again(changes, fix_existing, goal, afresh=False)
-        is_cached = tester.baseline[compared[-1].check.name].cached
+        is_cached = tester.baseline[compared[-1].check.name].cached and not tester.is_to_blame(compared[-1])
         if is_cached and await baselines.is_outdated(tester.runner, compared[-1], changes.paths):
             # It ran on an earlier day. The machine may have changed since, which is not the change's fault.
             return await self._judge_again(changes, fix_existing, goal, afresh=True)

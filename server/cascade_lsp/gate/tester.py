@@ -28,6 +28,7 @@ class ChangeTester:
         self.runner, self.baseline, self._protection = runner, baseline, protection
         self._known: dict[tuple[str, str], Compared] = {}
         self._has_failed = {name: set(before.result.failed_tests) for name, before in baseline.items()}
+        self._seen_to_pass: set[tuple[str, str | None]] = set()
         self._independent = DiskCache(runner.scratch.cache / "independent", 500)
 
     async def run(
@@ -49,6 +50,11 @@ class ChangeTester:
                 self._has_failed[found.check.name].update(found.result.failed_tests)
                 done.append(found)
         return done
+
+    def is_to_blame(self, found: Compared) -> bool:
+        """Whether all that newly fails has just been seen to pass without the change."""
+        new = {(found.check.name, finding.id) for finding in found.difference.new}
+        return bool(new) and new <= self._seen_to_pass
 
     async def survey(self, changes: ChangeSet, checks: Sequence[Check]) -> list[Compared]:
         """Each check once and to its end, where failures are to be expected."""
@@ -177,6 +183,7 @@ class ChangeTester:
         is_same &= all((finding.id, finding.message) in messages for finding in alone.errors)
         if is_same:
             self._independent.put(key, True)
+            self._seen_to_pass |= {(check.name, test) for test in expected if expected[test] == "passed"}
         return is_same
 
     def _is_long(self, check: Check) -> bool:
