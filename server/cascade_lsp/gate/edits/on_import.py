@@ -8,6 +8,8 @@ from cascade_lsp.gate import roles
 from cascade_lsp.gate.edits.python import parsed
 from cascade_lsp.workspace.changes import Change
 
+EVERY_TEST = "*"
+"""Stands for a name that may override what any test of the file uses."""
 _FUNCTION = ast.FunctionDef | ast.AsyncFunctionDef
 _HARMLESS = re.compile(
     r"pytest\.(mark\.[\w.]+|param|fixture|approx)|((unittest\.)?mock\.)?patch(\.\w+)?|unittest\.(skip|expected)\w*"
@@ -33,19 +35,23 @@ def imports(content: bytes | None) -> set[tuple[str, str]]:
     return {(getattr(node, "module", "") or "", alias.name) for node in found for alias in node.names}
 
 
-def _only_defines(old: Sequence[ast.stmt], new: Sequence[ast.stmt], names: set[str]) -> bool:
+def _only_defines(
+    old: Sequence[ast.stmt], new: Sequence[ast.stmt], names: set[str], *, in_class: bool = False
+) -> bool:
     same = set(map(ast.dump, old))
     known = {name: node for node in old for name in _names(node)}
     for node in (node for node in new if ast.dump(node) not in same):
         if any(name.startswith("pytest_") for name in _names(node)):
             return False
+        if old and _may_override(node, in_class):
+            names.add(EVERY_TEST)
         if isinstance(node, _FUNCTION):
             names.add(node.name)
             is_inert = _are_inert([node.args], node.decorator_list)
             is_inert &= node.name not in known or node.name.lower().startswith("test")
         elif isinstance(node, ast.ClassDef):
             was = known.get(node.name)
-            is_inert = _only_defines(getattr(was, "body", []), node.body, names) and (
+            is_inert = _only_defines(getattr(was, "body", []), node.body, names, in_class=True) and (
                 was is not None or _is_plain(node)
             )
         elif isinstance(node, ast.Assign | ast.AnnAssign):
@@ -58,6 +64,15 @@ def _only_defines(old: Sequence[ast.stmt], new: Sequence[ast.stmt], names: set[s
         if not is_inert:
             return False
     return True
+
+
+def _may_override(node: ast.stmt, in_class: bool) -> bool:
+    """Another fixture may ask for a fixture, and a base class may read a member, with no word of it here."""
+    if in_class and any(not name.lower().startswith("test") for name in _names(node)):
+        return True
+    return isinstance(node, _FUNCTION) and any(
+        ast.unparse(mark).startswith("pytest.fixture") for mark in node.decorator_list
+    )
 
 
 def _is_plain(node: ast.ClassDef) -> bool:

@@ -82,7 +82,9 @@ def _in_file(change: Change, result: CheckResult) -> list[str]:
 
 
 def _edited(change: Change, before: CheckResult, names: Collection[str]) -> list[str]:
-    return [test for test in _in_file(change, before) if _function(test) in names]
+    return [
+        test for test in _in_file(change, before) if on_import.EVERY_TEST in names or _function(test) in names
+    ]
 
 
 def _function(test: str) -> str:
