@@ -12,8 +12,11 @@ Outcome = Literal["verified", "failed", "unverified", "error", "cancelled", "que
 Evidence = Literal["proven", "tested", "unbroken"]
 ChallengeResult = Literal["refuted", "confirmed", "inconclusive", "error"]
 Action = Literal["read", "edit", "run", "say"]
-Stage = Literal["workspace", "baseline", "attempt", "rerun", "recheck", "probe", "challenge"]
-"""A `rerun` repeats tests on the change, and a `recheck` repeats them without it."""
+Stage = Literal["workspace", "baseline", "attempt", "originals", "rerun", "recheck", "probe", "challenge"]
+"""A `rerun` repeats tests on the change, and a `recheck` repeats them without it.
+
+`originals` runs the change with the tests as they were, some of which it may outdate.
+"""
 
 
 @dataclass(frozen=True)

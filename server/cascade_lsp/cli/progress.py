@@ -35,6 +35,7 @@ _MAX_STEP_CHARS, _TICK_SECONDS = 200, 0.1
 _STAGES = {
     "challenge": "running the challenger's test: ",
     "baseline": "baseline: ",
+    "originals": "with the tests as they were: ",
     "rerun": "again: ",
     "recheck": "without the change: ",
     "probe": "probing whether the change is reached: ",
@@ -93,6 +94,8 @@ class Progress:
                 if stage == "baseline" and (name, summary) not in self._told:
                     self._told.add((name, summary))  # What fails is run twice, to rule out a flaky test.
                     self._step(f"  · before the change, {name}: {summary or status}", "dim")
+                elif stage == "originals":
+                    self._step(f"  · with the tests as they were, {name}: {summary or status}", "dim")
                 elif stage in ("attempt", "rerun"):
                     mark, style = MARKS[status]
                     self._step(

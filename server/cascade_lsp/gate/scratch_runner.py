@@ -17,7 +17,7 @@ from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
 
 UNTOUCHED = ChangeSet()
-_ON_THE_CHANGE = ("attempt", "rerun", "challenge")
+_ON_THE_CHANGE = ("attempt", "originals", "rerun", "challenge")
 
 
 def is_test(check: Check) -> bool:

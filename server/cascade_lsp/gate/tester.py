@@ -61,7 +61,7 @@ class ChangeTester:
         if not changes:
             return [self._compare(check, changes, self.baseline[check.name].result) for check in checks]
         async with self.runner.holding(changes) as run:
-            return [self._compare(check, changes, await run(check, "attempt")) for check in checks]
+            return [self._compare(check, changes, await run(check, "originals")) for check in checks]
 
     async def without_new_tests(self, whole: Compared, parts: Parts) -> Compared | None:
         """`whole` as it would be with the tests as they were, if running a few of them can show that.
