@@ -98,6 +98,14 @@ class Project:
         ):
             yield gate
 
+    def mutants(self):
+        """Less those that the suite is known not to catch. They do not count, and each takes a whole run."""
+        drawn = enumerate(self.suite.mutants(self.root, MUTANTS))
+        return [(number, *mutant) for number, mutant in drawn if not self.survivor(number).exists()]
+
+    def survivor(self, number):
+        return self.root.with_name(f"{self.name}-survivor-{number}")
+
     def change(self, files):
         return ChangeSet(tuple(Change(p, (self.root / p).read_bytes(), new) for p, new in files.items()))
 
@@ -163,12 +171,15 @@ async def challenge(project):
 
 async def failing(project):
     times, plain = [], project.plain()
-    for path, broken in project.suite.mutants(project.root, MUTANTS):
+    for number, path, broken in project.mutants():
         async with project.gate() as gate:
             await gate.baseline()
             started = Time.now()
             verdict = await gate.judge(project.change({path: broken}), existing="fix")
-            times += [started.since()] if verdict.status == "failed" else []
+            if verdict.status == "failed":
+                times.append(started.since())
+            else:
+                project.survivor(number).touch()
             print(f"{path}: {verdict.status}, {started.since()}", file=sys.stderr)
     quick = f"; {sum(t.clock <= plain.clock / 10 for t in times)} of {len(times)} within a tenth"
     yield project.row(
@@ -180,12 +191,15 @@ async def save(project):
     engine, times = Engine(project.root), []
     assert (await engine.gate(saved=[project.suite.fix.path], emit=_log)).verdict == "passed"
     plain = project.plain()
-    for path, broken in project.suite.mutants(project.root, MUTANTS):
+    for number, path, broken in project.mutants():
         with _saved(project.root / path, broken):
             started, shown = Time.now(), asyncio.get_running_loop().create_future()
             checking = asyncio.create_task(engine.gate(saved=[path], emit=_log, early=shown.set_result))
             await asyncio.wait([checking, shown], return_when=asyncio.FIRST_COMPLETED)
-            times += [started.since()] if shown.done() or checking.result().verdict == "failed" else []
+            if shown.done() or checking.result().verdict == "failed":
+                times.append(started.since())
+            else:
+                project.survivor(number).touch()
             checking.cancel()
             await asyncio.wait([checking])
     quick = f"; {sum(t.clock <= plain.clock / 10 for t in times)} of {len(times)} within a tenth"

@@ -240,13 +240,20 @@ async def test_a_failing_attempt_needs_no_whole_run(tmp_path, runs, change, monk
     assert (verdict.status, runs.whole, len(runs)) == ("failed", ["baseline"], 4)
 
 
-async def test_a_cached_baseline_adds_no_start_to_a_failing_attempt(tmp_path, runs, monkeypatch):
+@pytest.mark.parametrize(
+    ("edit", "stages"),
+    [(("x / 2", "x / 3"), ["attempt", "rerun", "recheck"]), (("20}", "1 / 0}"), ["attempt", "recheck"])],
+    ids=["a test fails", "pytest cannot start"],
+)
+async def test_a_cached_baseline_adds_little_to_a_failing_attempt(tmp_path, runs, monkeypatch, edit, stages):
     monkeypatch.setattr(nearby, "SHARE", 1)
-    async with gate_at(write(tmp_path, SHOP), isolation="auto") as gate:
+    async with gate_at(
+        write(tmp_path, {**SHOP, "conftest.py": "import shop\n" + SHOP["conftest.py"]}), isolation="auto"
+    ) as gate:
         await gate.baseline()
     runs.clear()
-    verdict = await judge(tmp_path, {"shop.py": ("x / 2", "x / 3")}, isolation="auto")
-    assert (verdict.status, [job.stage for job in runs]) == ("failed", ["attempt", "rerun", "recheck"])
+    verdict = await judge(tmp_path, {"shop.py": edit}, isolation="auto")
+    assert (verdict.status, [job.stage for job in runs], runs.whole) == ("failed", stages, [])
 
 
 async def challenged(root, checks, change, test, runs):

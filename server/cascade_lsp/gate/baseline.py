@@ -1,6 +1,7 @@
 """Every check on the untouched copy: what a change is compared with."""
 
 import os
+import posixpath
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -133,6 +134,9 @@ async def is_outdated(runner: ScratchRunner, found: Compared, changed: Collectio
     if selects(check, before) and all(finding.id for finding in new):
         known = {*before.tests, *before.test_files}
         only = [finding.id or "" for finding in new if finding.id in known][:RECHECKED]
+    elif selects(check, before) and not found.result.tests:  # It did not start, so a start is enough.
+        passed = (test for test, was in before.tests.items() if was == "passed")
+        only = list({posixpath.dirname(before.file_of(test)): test for test in passed}.values()) or None
     if not new or only == []:
         return False
     now = with_old_ids(before, await runner.run(check, UNTOUCHED, "recheck", only=only))
