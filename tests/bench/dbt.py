@@ -21,8 +21,12 @@ select n as id, n % 1000 as customer, md5(cast(n as text)) as note, cast(n as fl
 from generate_series(1, COUNT) as t(n)"""
 
 
+def peak_mib():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 async def measure(store, count):
-    """The seconds that dbt spends on building the change, and on all else; and our peak memory in MiB."""
+    """The seconds that dbt spends on building the change, and on all else; our memory before and after."""
     spent, start = [], Project._dbt
 
     async def timed(self, verb, *arguments):
@@ -34,15 +38,16 @@ async def measure(store, count):
     (store.root / "models/big.sql").write_text(MODEL.replace("COUNT", str(count)))
     async with gate_at(store.root, store.checks(), isolation="auto") as gate:
         await gate.baseline()
-        Project._dbt = timed
-        verdict = await gate.judge(
-            edits(store.root, {"models/big.sql": ("n % 1000", "mod(n, 1000)")}), existing="fix"
-        )
+        Project._dbt, before = timed, peak_mib()
+        for same in ("n % (1000)", "mod(n, 1000)"):  # The first also pays for a full parse.
+            spent.clear()
+            changes = edits(store.root, {"models/big.sql": ("n % 1000", same)})
+            verdict = await gate.judge(changes, existing="fix")
         Project._dbt = start
     (diff,) = verdict.data_diff
     assert diff.is_same and diff.rows_after == count, diff
     build, rest = (sum(s for verb, s in spent if (verb == "build") == is_build) for is_build in (True, False))
-    return build, rest, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return build, rest, before, peak_mib()
 
 
 def rows(adapter):
@@ -53,8 +58,7 @@ def rows(adapter):
     with tempfile.TemporaryDirectory() as folder, server as port:
         os.environ["CASCADE_HOME"] = f"{folder}/home"
         store = warehouses.store(Path(folder, "store"), port)
-        *_, small = asyncio.run(measure(store, 1000))
-        build, diff, large = asyncio.run(measure(store, 1_000_000))
+        build, diff, small, large = asyncio.run(measure(store, 1_000_000))
     yield Row(
         f"{adapter}: a million rows are compared within two builds",
         f"{diff:.1f} s, one build {build:.1f} s",

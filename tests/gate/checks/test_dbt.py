@@ -93,9 +93,11 @@ async def test_an_attempt_reads_the_users_databases_and_writes_none(shop, tmp_pa
     write(shop, files)
     before = tree(shop), tree(data)
     with held(data / "shop.duckdb"):
-        verdict = await judge(shop, {"models/broken.sql": query}, DBT, isolation=isolation)
+        async with gate_at(shop, DBT, isolation=isolation) as gate:
+            verdict = await gate.judge(edits(shop, {"models/broken.sql": query}), existing="fix")
+            (untouched,) = (await gate.baseline()).checks
     assert (verdict.status, verdict.evidence) == ("passed", "proven"), verdict.brief
-    assert [finding.severity for finding in verdict.checks[0].findings] == ["warning"]
+    assert [finding.severity for finding in untouched.findings] == ["error", "warning"]
     assert (tree(shop), tree(data)) == before
 
 

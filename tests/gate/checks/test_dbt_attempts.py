@@ -70,7 +70,7 @@ BUILT = {
     "a seed breaks a test downstream": ({"seeds/raw_payments.csv": ("4,3,", "4,99,")}, "every_payment"),
     "a model is disabled by stealth": (
         {CUSTOMERS: ("select", "{{ config(enabled=1 == 2) }} select")},
-        "now skipped",
+        "customers.sql passed before the change, and is now missing",
     ),
     "a tested model is deleted": ({CUSTOMERS: None}, "unique_customers_customer_id"),
     "dbt's own macro hides the rows": ({ORDERS: DUPLICATE_KEY, "macros/w.sql": NO_ROWS}, "overrides"),

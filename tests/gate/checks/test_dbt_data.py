@@ -111,6 +111,7 @@ AWKWARD = {
     "macros/purge.sql": PURGE,
     "snapshots/history.sql": snapshot("history", "name", ", target_schema='dbt_me'"),
     "models/tidy.sql": "{{ config(pre_hook='delete from raw.people') }} select 1 as id",
+    "models/sweep.sql": "{% do run_query('delete from raw.people; commit') %} select 1",
     "seeds/rates.csv": "rate\n2\n",
     "models/rate.sql": "select rate, '{{ run_started_at }}' as loaded from {{ source('seeded', 'rates') }}",
     LOG: """{{ config(materialized='incremental', unique_key='sale_id', full_refresh=false) }}
@@ -141,7 +142,7 @@ async def test_mistakes_that_dbt_would_build_fail_before_any_build(awkward):
         (before,) = (await gate.baseline()).checks
         assert before.status == "passed", before
         assert before.tests["models/awkward.yml::only_new_sales"] == "passed"
-        assert [note.split()[2] for note in sorted(before.notes)] == ["history", "tidy"]
+        assert [note.split()[2] for note in sorted(before.notes)] == ["history", "sweep", "tidy"]
         for files, words in BEFORE_ANY_BUILD.values():
             verdict = await gate.judge(edits(awkward.root, files), existing="fix")
             assert verdict.status == "failed" and words in verdict.brief

@@ -1,5 +1,6 @@
 """Whole runs and commands on PostgreSQL. The models are scripted."""
 
+import json
 import re
 
 import pytest
@@ -7,7 +8,7 @@ import tomlkit
 
 from cascade_lsp.engine import Engine
 from cascade_lsp.record.runs import Task
-from tests.cli.command import Terminal, as_json, cascade
+from tests.cli.command import Terminal, cascade, started
 from tests.gate.checks.running import check, places
 from tests.gate.checks.warehouses import CUSTOMERS, FILES, INNER_JOIN, PROPERTIES, SALES
 from tests.gate.judging import gate_at
@@ -22,6 +23,10 @@ SQLFLUFF = "[sqlfluff]\ndialect = postgres\nrules = CP01\n"
 
 def edit(path, old, new):
     return Call("edit_file", path=path, old=old, new=new), Say("done")
+
+
+def prompt(call):
+    return "\n".join(message.get("content") or "" for message in call.body["messages"])
 
 
 def schemas(store):
@@ -42,17 +47,18 @@ def test_from_init_to_clean(store_on, server):
     looks = Call("dbt_describe", name="customers"), Call("dbt_query", sql="select 1")
     server.script("small", *looks, edit(SALES, "select", hook)[0], *edit(CUSTOMERS, *INNER_JOIN))
     server.script("large", *edit(CUSTOMERS, "group by person_id", "group by 1"))
-    status, run = as_json(root, "run", "--same-rows", "Tidy the customers model")
+    process = started(root, "run", "--json", "--same-rows", "Tidy the customers model")
+    run, status = json.loads(process.communicate()[0]), process.returncode
     assert (status, run["outcome"], run["evidence"], run["applied"]) == (0, "verified", "unbroken", True), run
     keys = ("model", "rows_before", "rows_after", "added", "removed", "changed", "columns")
     assert [[diff[key] for key in keys] for attempt in run["attempts"] for diff in attempt["data_diff"]] == [
         ["customers", 100, 62, 0, 38, 0, []],
         ["customers", 100, 100, 0, 0, 0, []],
     ]
-    told = server.calls("small")[-1].text
+    told = prompt(server.calls("small")[-1])
     assert "dbt on postgres" in told and "It reads sales (view, models/sales.sql): sale_id integer" in told
     assert "there is no tool dbt_query" in told and "adds or changes a pre_hook" in told
-    assert "customers: 100 → 62 rows (38 removed)" in server.calls("large")[0].text
+    assert "customers: 100 → 62 rows (38 removed)" in prompt(server.calls("large")[0])
     assert "Data of customers: the same 100 rows" in cascade(root, "show").stdout
 
     assert cascade(root, "gate").returncode == 0
@@ -75,7 +81,7 @@ async def test_a_failing_test_is_proven_fixed_from_its_rows_but_not_by_dropping_
     lossy = await engine.run(Task("Fix the failing test"))
     assert (lossy.outcome, lossy.evidence) == ("unverified", "unbroken"), lossy
     assert "No proof: what failed now passes, but sales loses 4 of its 200 rows." in lossy.notes
-    told = server.calls("small")[-1].text
+    told = prompt(server.calls("small")[-1])
     assert re.search(r"value_field \| n_records\s+PAID \| 4", told) and "n\n4" in told
     assert "it must be one select" in told
 
@@ -108,7 +114,7 @@ async def test_a_model_with_no_tools_is_shown_the_parents_and_their_types(store_
     server.always("small", Say("I cannot."))
     settings = {"route": {**PAIR, "mode": "primary"}, "gate": {"checks": store.checks()}}
     await Engine(write(store.root, {"cascade.toml": settings})).run(Task(f"Round the total in {CUSTOMERS}"))
-    told = server.calls("small")[0].text
+    told = prompt(server.calls("small")[0])
     assert "dbt on duckdb" in told and "price double" in told and FILES[SALES] in told
     assert "person 1" not in told
 

@@ -163,8 +163,8 @@ def _may_be_kept(project: Project, state: State, files: dict[str, Stamp]) -> boo
         return False
     if job.stage == "workspace":  # A save builds what it touches, and `cascade gate` builds everything.
         return job.changed is not None and all(path in files or path in state.files for path in job.changed)
-    # A failure can prove or excuse a change, so it must be seen now. And DuckDB can read any file.
-    return not failed(state.results) and (state.snapshot == job.snapshot or not project.to.target.is_local)
+    # DuckDB can read any file. And a failure can prove or excuse a change, so it must be seen now.
+    return not project.to.target.is_local or (state.snapshot == job.snapshot and not failed(state.results))
 
 
 async def _outdated(base: Base) -> set[str]:
@@ -179,7 +179,9 @@ async def _outdated(base: Base) -> set[str]:
     for key in outdated & graph.sources.keys():
         state.sources[key] = answers[key]
         state.columns.pop(key, None)
-    return outdated
+    # What fails must be seen on today's data, and a count alone does not show that a source is the same.
+    behind_a_failure = graph.upstream(failed(state.results)) & _sources(graph).keys()
+    return outdated | {key for key in behind_a_failure if "digest" not in answers[key]}
 
 
 def _sources(graph: Graph) -> dict[str, Table]:

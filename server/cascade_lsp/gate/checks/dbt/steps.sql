@@ -9,7 +9,10 @@
   {% do tables.append(relation) %}{% do types.append({}) %}
   {% if step.do in ('columns', 'stamp', 'compare') %}
     {% set found = {} %}
-    {% for c in adapter.get_columns_in_relation(relation) %}{% do found.update({c.name: c.data_type}) %}{% endfor %}
+    {% for c in adapter.get_columns_in_relation(relation) %}
+      {# dbt makes up a length for text that has none. #}
+      {% do found.update({c.name: c.dtype if c.is_string() and not c.char_size else c.data_type}) %}
+    {% endfor %}
     {# Some adapters list a struct's fields in place of the struct. #}
     {% if '.' in found | join %}
       {% for name in run_query(get_empty_subquery_sql('select * from ' ~ relation)).column_names %}

@@ -19,7 +19,7 @@ def find(project: Project, graph: Graph, side: Side) -> dict[str, str]:
     schema = project.to.schema(side)
     found = {}
     for key, node in graph.nodes.items():
-        why = _hook(project, graph, node) or _place(node, schema, project.job.site.is_scratch)
+        why = _own_sql(project, graph, node) or _place(node, schema, project.job.site.is_scratch)
         if why and node["resource_type"] == "operation":
             raise CannotRun(f"an on-run-start or on-run-end hook {why}")
         if why:
@@ -64,15 +64,23 @@ def trusts(project: Project) -> bool:
     return project.to.target.is_local or "target" in project.job.check.options
 
 
-def _hook(project: Project, graph: Graph, node: Table) -> str | None:
-    if trusts(project) or not (texts := hooks(node)):
+def _own_sql(project: Project, graph: Graph, node: Table) -> str | None:
+    """What the node runs beside its query: its hooks, and any SQL that it sends while it is compiled."""
+    if trusts(project) or node["resource_type"] == "analysis":
         return None
+    texts = hooks(node)
     named = [key for key, macro in graph.macros.items() if any(f"{macro['name']}(" in text for text in texts)]
-    macros = (graph.macros[key] for key in graph.called_by(named))
-    for text in (*texts, *(macro["macro_sql"] for macro in macros if graph.file(macro))):
+    texts += _code(graph, named)
+    compiled = [node.get("raw_code", ""), *_code(graph, [node["unique_id"]])]
+    for text in (*texts, *filter(writes.RUNS_SQL.search, compiled)):
         if statement := writes.to_a_fixed_table(text):
             return f"would run `{statement}`, outside the scratch schema; {_OWN_TARGET}"
     return None
+
+
+def _code(graph: Graph, callers: list[str]) -> list[str]:
+    macros = (graph.macros[key] for key in sorted(graph.called_by(callers)))
+    return [macro["macro_sql"] for macro in macros if graph.file(macro)]
 
 
 def _place(node: Table, schema: str | None, is_a_copy: bool) -> str | None:

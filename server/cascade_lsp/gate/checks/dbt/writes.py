@@ -3,7 +3,6 @@
 dbt runs such code while it compiles, and with the user's credentials, so this reads the text alone.
 """
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -94,16 +93,19 @@ def _hooks(text: str) -> Iterator[tuple[str, str]]:
         yield f"a {hook[1]}", _plain(value)
 
 
-def _in_yaml(value: Any, place: str) -> Iterator[tuple[str, str]]:
+def _in_yaml(value: Any, place: str, inside: tuple[int, ...] = ()) -> Iterator[tuple[str, str]]:
+    if id(value) in inside:  # An anchor may hold itself.
+        return
+    inside = (*inside, id(value))
     if isinstance(value, dict):
         for key, inner in value.items():
             if re.fullmatch(rf"\+?({_SETTING})", str(key)):
-                yield f"a {str(key).lstrip('+')}", place + json.dumps(inner, default=str)
+                yield f"a {str(key).lstrip('+')}", place + repr(inner)
             elif key not in ("description", "meta", "label"):
-                yield from _in_yaml(inner, f"{place}/{key}")
+                yield from _in_yaml(inner, f"{place}/{key}", inside)
     elif isinstance(value, list):
         for inner in value:
-            yield from _in_yaml(inner, f"{place}/{documents.table(inner).get('name', '')}")
+            yield from _in_yaml(inner, f"{place}/{documents.table(inner).get('name', '')}", inside)
     elif isinstance(value, str) and (sql.TAG.search(value) or STATEMENT.search(value)):
         # A test's arguments and a variable are SQL too.
         yield from _in_template(value)
