@@ -26,6 +26,9 @@ class Graph:
         self.macros: dict[str, Table] = manifest["macros"]
         self.nodes: dict[str, Table] = {**manifest["nodes"], **(manifest.get("unit_tests") or {})}
         self.disabled: list[Table] = [node for same in table(manifest["disabled"]).values() for node in same]
+        # A test whose model is gone stays among the nodes, turned off.
+        off = [key for key, node in self.nodes.items() if node["config"].get("enabled") is False]
+        self.disabled += map(self.nodes.pop, off)
         self._variables = table(project.get("vars")) | table(table(project.get("vars")).get(self.package))
 
     def file(self, node: Table) -> str | None:
