@@ -106,4 +106,5 @@ def _pattern(subject: Subject, draft: Draft, changes: Sequence[Change], limit: i
     except Refused:
         return ""
     part = test_excerpt(text, changes, limit)
-    return f"A nearby test, as a pattern:\n{files([Shown(path, part, False, part != text)])}" if path else ""
+    title = "A nearby test from before the change, as a pattern"
+    return f"{title}:\n{files([Shown(path, part, False, part != text)])}" if path else ""
