@@ -171,6 +171,14 @@ def test_an_overflow_inside_a_stream_reaches_the_client_as_one(start, models):
     )
 
 
+@pytest.mark.parametrize(("client", "stop"), [("anthropic", "max_tokens"), ("openai", "length")])
+def test_a_reply_that_is_called_complete_at_the_output_limit_is_cut_off(start, models, client, stop, stream):
+    gateway = start("responses")
+    models.script("large", Say("Half a", usage=(9, 64)), Say("Whole", usage=(9, 63)))
+    cut, whole = (gateway.ask(client, model="large", stream=stream, max_tokens=64) for _ in range(2))
+    assert cut.stop == stop != whole.stop
+
+
 def test_the_loop_signal_and_the_judge_read_responses_items(start, models):
     gateway = start(escalation={"confirmations": 1, "signals": ["loop"]})
     models.script("small", Say(reasoning="private"))

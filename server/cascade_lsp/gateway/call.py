@@ -61,6 +61,7 @@ class TargetCall:
         self._response: Response | None = None
         self._conversion: ReplyConversion | None = None
         self._sent, self._size = b"", 0
+        self._responses_limit: int | None = None
         self._is_held = False
         self._silence: float | None = self.target.timeout
 
@@ -82,6 +83,7 @@ class TargetCall:
             body, self._sent = self._adapter.request(self.turn, changes, only_counts=only_counts)
             response = self._response = await self._post(url)
             if response.status == 200:
+                self._responses_limit = body.get("max_output_tokens")
                 return response
             self.billable = False
             if response.status < 400:  # A redirect is not followed: it would take the key along.
@@ -141,6 +143,8 @@ class TargetCall:
             self._reader.end()  # Some servers send no [DONE], and the client has had all of the reply.
         if not data and not self.reply.ended:
             raise BrokenReply("cut_short", f"{self.target.id} ended its stream before the reply was complete")
+        if self.reply.ended and self.reply.usage.output_tokens == self._responses_limit:
+            self.reply.set_stop("length")  # Ollama and llama-server call such a response complete.
         if self.reply.ended and self.turn.format is OPENAI and self.turn.raw:
             self.target.kept.keep(self.turn, self.reply)
         if not self._conversion.writer:
