@@ -181,6 +181,14 @@ async def test_a_key_that_the_server_echoes_appears_nowhere(server, monkeypatch,
     assert KEY[:7] not in "".join([*traceback.format_exception(raised.value), *notices(events), caplog.text])
 
 
+@pytest.mark.parametrize("name", ["key", "code", "subscription-key"])
+async def test_a_key_in_the_query_is_hidden_when_the_server_repeats_the_address(server, name):
+    server.always("small", Status(400, f"Cannot POST /v1?{name}=Zq8xw%2B1Lk%3D&api-version=2024-10-21"))
+    with pytest.raises(CascadeError) as raised:
+        await ask(ref(server, query={name: "Zq8xw+1Lk=", "api-version": "2024-10-21"}))
+    assert f"{name}=[key]&api-version=2024-10-21" in str(raised.value)
+
+
 @pytest.fixture
 def proxy(monkeypatch):
     with ScriptedServer() as scripted:

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from urllib.parse import quote
 
 from cascade_lsp.errors import ConfigError
 
@@ -16,11 +17,14 @@ class Credentials:
     key: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     """The values for `header_env`."""
+    in_query: tuple[str, ...] = ()
+    """Keys that the address holds. A redirect or a 404 repeats them."""
 
     @property
     def values(self) -> list[str]:
         """Longest first. A server may echo `Bearer TOKEN` whole, or only the token."""
-        whole = [self.key or "", *self.headers.values()]
+        whole = [self.key or "", *self.headers.values(), *self.in_query]
+        whole += [quote(value, safe="") for value in self.in_query]
         forms = {form for value in whole for form in (value, value.rpartition(" ")[2])}
         return sorted((form for form in forms if len(form) >= _SHORTEST_SECRET), key=len, reverse=True)
 

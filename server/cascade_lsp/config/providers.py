@@ -20,6 +20,7 @@ Kind = Literal["openai", "responses", "anthropic", "ollama", "command"]
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _FRAMING_HEADERS = {"accept-encoding", "connection", "content-length", "content-type", "transfer-encoding"}
 _KEY_HEADERS = {"authorization", "x-api-key", "api-key", "x-goog-api-key"}
+_KEY_PARAMETER = re.compile(r"key|token|secret|password|auth|^sig|^code$", re.I)
 # With these changed, a reply could not be read, or could cost more than the spending cap set aside for it.
 _OWN_FIELDS = {"model", "messages", "input", "tools", "stream", "n"}
 _OUTPUT_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
@@ -223,7 +224,8 @@ class Provider(SettingsTable):
         """Read when they are needed, so that no settings object ever holds one. Raises ConfigError."""
         headers = {name: secret_in(variable, self.host) for name, variable in self.header_env.items()}
         variable = self.api_key_env if with_key else None
-        return Credentials(secret_in(variable, self.host) if variable else None, headers)
+        in_query = tuple(value for name, value in self.query.items() if _KEY_PARAMETER.search(name))
+        return Credentials(secret_in(variable, self.host) if variable else None, headers, in_query)
 
 
 @lru_cache(maxsize=256)  # The gateway asks on every call.
