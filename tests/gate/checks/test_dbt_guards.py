@@ -117,6 +117,10 @@ def test_tables_that_are_read_by_name_are_told_from_ctes_and_columns(query, tabl
         "DETAIL:  Failing row contains (1, ann, null).",
         "DETAIL:  Key (email)=(ann@example.com) already exists.",
         "Numeric value 'ann' is not recognized",
+        'Could not parse string "ann" according to format specifier "%Y"\n  ann\n  ^\n  Error: Expected',
+        'Malformed JSON at byte 24 of input: unexpected end of data.  Input: "{"id": 1, "name": "ann""',
+        "Conversion Error: Could not convert string 'the Smiths' ann' to INT32",
+        "Conversion Error: Could not convert string 'Dear\n  ann' to INT32",
     ],
 )
 def test_a_value_in_a_databases_error_is_hidden(said):

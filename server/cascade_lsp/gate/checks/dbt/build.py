@@ -115,6 +115,8 @@ class Builder:
             raise project.stopped(done)
         for key in () if project.shows_rows else failed(results):
             results[key]["message"] = values.hidden(results[key]["message"] or "")
+        for key in () if project.shows_rows else values.compiled_from_data(self.graph) & results.keys():
+            results[key]["compiled_code"] = None
         return results
 
 
