@@ -60,7 +60,7 @@ def read(check: Check) -> Command:
         flag, has_value, value = word.partition("=")
         if (flag := "--target" if flag == "-t" else flag) in _SETTINGS:
             settings[flag] = value if has_value else next(rest, "")
-        else:
+        elif word != "--store-failures":  # No manifest shows that it writes, nor so whether to scratch.
             flags.append(word)
     return Command(tuple(words[: calls[-1] + 1]), tuple(flags), settings, env, installs)
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _PARSE = "partial_parse.msgpack"
 _QUIET = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+_NO_STORED_FAILURES = {"DBT_STORE_FAILURES": "false", "DBT_ENGINE_STORE_FAILURES": "false"}
 _NOT_HERE = re.compile(
     r"Could not find adapter type|package\(s\) installed|^\s*Database Error|Failed to connect", re.M
 )
@@ -169,7 +170,7 @@ class Project:
         ours = {"--log-path": str(self.tmp), "--log-level-file": "none", "--log-format": "text"}
         ours |= {"--target": self.to.target.name, "--profiles-dir": str(self.tmp)}
         words = [*flags, "--no-use-colors", *(word for pair in {**settings, **ours}.items() for word in pair)]
-        variables = {**self.command.env, **_QUIET, **env}
+        variables = {**self.command.env, **_QUIET, **_NO_STORED_FAILURES, **env}
         try:
             await self.job.run(verb, *words, command=self.command.dbt, env=variables)
         finally:
