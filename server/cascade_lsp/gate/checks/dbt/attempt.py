@@ -216,6 +216,8 @@ class _Attempt:
             return await builder.on_top(graph.downstream(growing), built.results)
 
         on_old = await starting_from(comparison.before)
+        if not on_old:
+            await self._compare_the_next_build(comparison, old)
         on_new = await starting_from(comparison.after) if on_old and old else on_old
         built.results |= on_new
         altered = {diff.model: diff for diff in comparison.diffs() if not diff.is_same}
@@ -235,6 +237,28 @@ class _Attempt:
                 continue
             what = "a full refresh" if key.startswith("model.") else "its table migrated"
             built.notes.append(f"{name_of(key)} needs {what}: {why}.")
+
+    async def _compare_the_next_build(self, comparison: Comparison, keys: list[str]) -> None:
+        """A first build may give as many rows as before, and the next one add them all again.
+
+        The diff is then of that next build. The base has had its second build too.
+        """
+        project = self._project
+        alike = {
+            diff.model: diff.rows_after
+            for diff in comparison.diffs()
+            if diff.rows_before == diff.rows_after and all(c.before == c.after for c in diff.columns)
+        }
+        tables = {
+            key: relation(comparison.graph.nodes[key])
+            for key in keys
+            if key.startswith("model.") and name_of(key) in alike
+        }
+        counting = {key: warehouse.stamp(table) | {"digest_below": 0} for key, table in tables.items()}
+        counts = await warehouse.ask(project, counting)
+        other = [key for key in tables if counts[key].get("counts") != [alike[name_of(key)]]]
+        await warehouse.do(project, [warehouse.copy(tables[key], comparison.after[key]) for key in other])
+        comparison.answers |= await warehouse.ask(project, {key: comparison.step(key) for key in other})
 
     async def _rebuild(
         self, keys: set[str], tag: str, wanted: set[str]

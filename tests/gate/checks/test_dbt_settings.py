@@ -1,0 +1,46 @@
+"""What one plain build from nothing does not show."""
+
+import pytest
+
+from cascade_lsp.gate import rows
+from tests.gate.judging import gate_at, judge
+
+pytestmark = pytest.mark.slow
+
+NEW_ONLY = "where id > (select max(id) from {{ this }})"
+LOG = f"""{{{{ config(materialized='incremental') }}}}
+select id from {{{{ source('raw', 'sales') }}}}
+{{% if is_incremental() %}} {NEW_ONLY} {{% endif %}}"""
+SCHEMAS_AS_NAMED = "{% macro generate_schema_name(name, node) %}{{ name or target.schema }}{% endmacro %}"
+
+
+async def test_an_incremental_model_that_now_repeats_its_rows_does_not_have_the_same_rows(store_on):
+    store = store_on("duckdb", {"models/log.sql": LOG})
+    files = {"models/log.sql": ("max(id)", "min(id)")}
+    verdict = await judge(store.root, files, store.checks(), isolation="auto")
+    assert list(map(str, verdict.data_diff)) == ["log: 200 → 399 rows (199 added)"], verdict
+    assert rows.held_to_the_same(verdict).status == "failed"
+
+
+async def test_no_flag_stores_failing_rows_outside_scratch(store_on, monkeypatch):
+    monkeypatch.setenv("DBT_STORE_FAILURES", "true")
+    store = store_on("postgres", {"macros/schemas.sql": SCHEMAS_AS_NAMED})
+    checks, before = [store.checks()[0] | {"run": "dbt build --store-failures"}], store.outside_scratch()
+    async with gate_at(store.root, checks, isolation="auto") as gate:
+        (result,) = (await gate.baseline()).checks
+    assert result.status == "passed", result
+    assert store.outside_scratch() == before
+
+
+async def test_sql_that_is_compiled_from_the_data_is_not_shown(store_on):
+    fetch = "run_query('select max(name) from raw.people').rows[0][0] if execute"
+    files = {
+        "macros/last.sql": f"{{% macro last_name() %}}{{{{ {fetch} }}}}{{% endmacro %}}",
+        "tests/by_a_macro.sql": "select '{{ last_name() }}' as name",
+        "tests/by_itself.sql": f"select '{{{{ {fetch} }}}}' as name",
+        "tests/plain.sql": "select 'typed' as name",
+    }
+    store = store_on("duckdb", files)
+    async with gate_at(store.root, store.checks(), isolation="auto") as gate:
+        (result,) = (await gate.baseline()).checks
+    assert sorted(finding.detail for finding in result.findings) == ["", "", "select 'typed' as name"]
