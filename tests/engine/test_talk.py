@@ -8,7 +8,7 @@ from cascade_lsp.errors import UsageError
 from cascade_lsp.record.runs import Task
 from cascade_lsp.workers.worker import ends_with_question
 from tests.moves import FIX, SPOIL, TASK, edit
-from tests.projects import BROKEN, FIXED, tree
+from tests.projects import BROKEN, FIXED, tree, write
 from tests.scripted.turns import Call, Say, Status
 
 SWAPPED = (edit("b + a"), Say("Swapped."))
@@ -157,3 +157,17 @@ async def test_a_failed_run_is_carried_on_from_its_last_attempt(server, engine_f
     run = await engine.apply_if_verified(await engine.run(Task("use a plus", follows="latest")))
     assert "assert 2 == 3" in sent(server, "small", 2) and "weak-words" in sent(server, "small", 2)
     assert run.evidence == "proven" and (project / "calc.py").read_text() == FIXED
+
+
+@pytest.mark.parametrize("tools", [True, False])
+async def test_a_failed_attempt_that_now_needs_no_edit_is_judged_again(server, engine_for, project, tools):
+    server.script("small", *FIX)
+    needs_file = {"name": "ready", "run": "test -f ready || ! grep -q 'a + b' calc.py"}
+    checks = [{"name": "tests", "kind": "pytest"}, needs_file]
+    engine = engine_for(route={"mode": "primary"}, gate={"checks": checks})
+    assert (await engine.run(Task(TASK))).outcome == "failed"
+    write(project, {"ready": ""})
+    no_tools = [] if tools else [Status(400, "this model does not support tools"), Say("It is there.")]
+    server.script("small", *no_tools, Say("The fix is already there."))
+    run = await engine.apply_if_verified(await engine.run(Task("I have added the file", follows="latest")))
+    assert run.outcome == "verified" and (project / "calc.py").read_text() == FIXED

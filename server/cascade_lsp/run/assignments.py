@@ -72,7 +72,7 @@ def assignment(
     files = [_context_file(file, scratch) for file in task.files]
     for path in filter(None, (instructions.file_in(".", scratch), *files)):
         _require_readable(path, scratch)
-    start, background = waiting_change(past, scratch, buffers), ""
+    start, background, resumes = waiting_change(past, scratch, buffers), "", False
     built_on = past.standing.changes if past.standing else ChangeSet()
     if past.standing:
         background = _shown("The earlier change, which is in the files", built_on, past.standing.message)
@@ -81,6 +81,7 @@ def assignment(
             start, built_on = rebase(failed.changes, scratch.workspace, buffers), failed.changes
             background = _shown("An earlier try, which is in the files", built_on, failed.message)
             background += f"\nIt failed:\n{failed.brief or failed.reason}"
+            resumes = not task.answer_only
     if rejected := past.rejected:
         background = _shown(
             "The rejected change, which is not in the files", rejected.changes, rejected.message
@@ -93,6 +94,7 @@ def assignment(
         is_question=is_question(task),
         answer_only=task.answer_only,
         start=start,
+        resumes=resumes,
         commands=commands,
     )
 

@@ -22,6 +22,8 @@ class Assignment:
     """Nothing may be changed."""
     start: ChangeSet = field(default_factory=ChangeSet)
     """Edits to build on."""
+    resumes: bool = False
+    """They are a failed try's. What failed it may have been mended since, so they may need no more."""
     commands: bool = False
     """Whether run_command is offered."""
     temperature: float | None = None

@@ -199,7 +199,8 @@ class Agent:
         last = answers[-1].answers
         if not last or last.name != "run_checks" or last.arguments.get("only") or not self._checks_passed:
             return ""
-        is_clean = not any(answer.is_error for answer in answers) and self.draft.changes != self._work.start
+        has_change = self.draft.changes != self._work.start or self._work.resumes
+        is_clean = has_change and not any(answer.is_error for answer in answers)
         words = str(last.arguments.get("done") or "").strip()
         return words if is_clean and words.lower() != "false" else ""
 
@@ -243,7 +244,10 @@ class Agent:
         is_talk = ends_with_question(reply.message.text) or (
             self._work.is_question and bool(self._last_words)
         )
-        return self.draft.changes != self._work.start or is_talk or self._object(prompts.NO_EDIT)
+        # Asked twice, it still has nothing to add to the earlier try.
+        stands_by_it = self._work.resumes and len(self._messages) > 2
+        is_finished = self.draft.changes != self._work.start or is_talk or stands_by_it
+        return is_finished or self._object(prompts.NO_EDIT)
 
     def _object(self, text: str) -> bool:
         self._stall.replied(readable=False)
