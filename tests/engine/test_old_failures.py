@@ -8,6 +8,7 @@ from cascade_lsp.run.old_failures import FIX as FIX_THEM
 from cascade_lsp.run.old_failures import IGNORE
 from tests.moves import FIX, SPOIL, TASK
 from tests.projects import write
+from tests.scripted.turns import Say
 
 OLD = {"test_old.py": "def test_dates():\n    assert 0\n\ndef test_names():\n    assert 0\n"}
 
@@ -36,6 +37,15 @@ async def test_the_question_names_the_tests_and_its_answer_holds(server, engine_
     runs = [await engine.run(Task(TASK), ask=answering(choice, asked)) for _ in range(2)]
     assert [run.outcome for run in runs] == [outcome] * 2
     assert len(asked) == 1 and "test_old.py::test_dates, test_old.py::test_names" in asked[0]
+
+
+async def test_an_answer_outlasts_a_question_about_the_code(server, engine_for):
+    server.script("small", *FIX, Say("It subtracts."), *FIX)
+    engine, asked = engine_for(OLD), []
+    await engine.run(Task(TASK), ask=answering(IGNORE, asked))
+    await engine.ask("what does add do?")
+    run = await engine.run(Task(TASK), ask=answering(IGNORE, asked))
+    assert (run.outcome, len(asked)) == ("verified", 1)
 
 
 async def test_an_answer_ends_when_its_test_passes(server, engine_for, project):

@@ -66,6 +66,8 @@ class OldFailures:
 
     def forget_passing(self, baseline: Sequence[CheckResult]) -> None:
         """An answer holds until its test passes. If that fails again, it is another failure."""
+        if not baseline:  # No check runs for a question, so nothing has been seen to pass.
+            return
         keys = {failure.key for failure in failing(baseline)}
         self._save({key: answer for key, answer in self._answers.items() if key in keys})
 
