@@ -5,7 +5,9 @@ import json
 import pytest
 
 from cascade_lsp.errors import UsageError
-from cascade_lsp.record.runs import Task
+from cascade_lsp.record.runs import Run, Task
+from cascade_lsp.run.assignments import checked
+from cascade_lsp.run.follow_ups import Past
 from cascade_lsp.workers.worker import ends_with_question
 from tests.moves import FIX, SPOIL, TASK, edit
 from tests.projects import BROKEN, FIXED, tree, write
@@ -53,6 +55,24 @@ async def test_a_models_question_ends_the_run_and_the_answer_goes_back_to_it(ser
     run = await engine.run(Task("euros", follows="latest"))
     assert (run.outcome, [attempt.model for attempt in run.attempts]) == ("verified", [f"box/{lane}"])
     assert all(words in sent(server, lane, 1) for words in ("euros", "Which currency", TASK))
+
+
+async def test_an_answer_reaches_the_whole_task_after_a_question_in_between(server, engine_for):
+    server.script("small", Say("Which currency is meant?"), Say("Only euros."), *FIX)
+    engine = engine_for()
+    await engine.run(Task(f"{TASK}\n{'A line of the specification. ' * 200}\nThe last requirement."))
+    await engine.ask("which currencies are in use?")
+    run = await engine.run(Task("euros", follows="latest"))
+    assert run.task.follows == "r1" and "The last requirement." in sent(server, "small", 2)
+
+
+@pytest.mark.parametrize("outcome", ["question", "failed", "error"])
+def test_a_task_that_is_still_to_be_done_keeps_its_flags(outcome):
+    task = Task("tidy the joins", same_rows=True, keep_test=True, allow_install=True)
+    past = Past(Run("r1", task, 0, outcome, "", ""))
+    follow_up = checked(Task("go on"), past)
+    assert follow_up.same_rows and follow_up.keep_test and follow_up.allow_install
+    assert not checked(Task("why?", answer_only=True), past).same_rows
 
 
 @pytest.mark.parametrize(

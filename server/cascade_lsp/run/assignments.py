@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cascade_lsp.errors import ConflictError, Refused, UsageError
 from cascade_lsp.record.runs import FOLLOWS, Run, Task
-from cascade_lsp.routing.classes import is_question
+from cascade_lsp.routing.classes import is_question, own_words
 from cascade_lsp.run.follow_ups import Past
 from cascade_lsp.workers.agent import instructions
 from cascade_lsp.workers.agent.source import Source
@@ -16,7 +16,7 @@ from cascade_lsp.workspace.merge import rebase
 from cascade_lsp.workspace.scratch import Scratch
 
 MAX_TASK_CHARS = 200_000
-_MAX_DIFF_CHARS = 12_000
+_MAX_DIFF_CHARS, _MAX_HISTORY_CHARS = 12_000, 4000
 
 
 def checked(task: Task, past: Past) -> Task:
@@ -41,13 +41,19 @@ def checked(task: Task, past: Past) -> Task:
         state, said = "a question", f"\n\nThe answer was:\n{earlier.message}"
     else:
         state, said = "whose change is in the files" if earlier.stands else "which was not done", ""
-    task = replace(
-        task, text=f"{text}{FOLLOWS}, {state}:\n{earlier.task.text[:4000]}{said}", follows=earlier.id
-    )
-    if earlier.outcome == "question":
+    # A task that is still to be done goes on whole. Of any other, only what came before it is cut.
+    old, is_open = earlier.task, earlier.outcome != "answered" and not earlier.stands
+    room = MAX_TASK_CHARS if is_open else max(len(own_words(old)), _MAX_HISTORY_CHARS)
+    task = replace(task, text=f"{text}{FOLLOWS}, {state}:\n{old.text[:room]}{said}", follows=earlier.id)
+    if is_open and not task.answer_only:
         task = replace(
-            task, files=(*task.files, *earlier.task.files), target=task.target or earlier.task.target
+            task,
+            same_rows=task.same_rows or old.same_rows,
+            keep_test=task.keep_test or old.keep_test,
+            allow_install=task.allow_install or old.allow_install,
         )
+    if earlier.outcome == "question":
+        task = replace(task, files=(*task.files, *old.files), target=task.target or old.target)
     return replace(task, allow_edit=(*task.allow_edit, *earlier.allow_edit))
 
 

@@ -25,7 +25,9 @@ def past(task: Task, logs: RunLogs) -> Past:
     rejected = logs.load(task.redoes) if task.redoes else None
     followed = logs.load(task.follows) if task.follows else None
     if followed and task.follows == "latest" and followed.task.answer_only and not task.answer_only:
-        followed = waiting(logs) or followed  # A question in between must not strand that change.
+        # A question in between must strand neither a model's own question nor a waiting change.
+        work = latest_work(logs)
+        followed = work if work.outcome == "question" else waiting(logs) or followed
     base, failed = standing(followed, logs), None
     for run in () if rejected else _chain(followed, logs):
         if run.stands or run.state in TURNED_DOWN:
