@@ -191,3 +191,12 @@ async def test_a_failed_attempt_that_now_needs_no_edit_is_judged_again(server, e
     server.script("small", *no_tools, Say("The fix is already there."))
     run = await engine.apply_if_verified(await engine.run(Task("I have added the file", follows="latest")))
     assert run.outcome == "verified" and (project / "calc.py").read_text() == FIXED
+
+
+async def test_an_earlier_diff_leaves_out_a_file_that_has_become_private(server, engine_for):
+    server.script("small", Call("write_file", path="clients.txt", content="Northwind\n"), *FIX)
+    server.script("large", Say("Which file?"))
+    await engine_for().run(Task(TASK))
+    engine = engine_for(workspace={"private": ["clients.txt"]})
+    await engine.run(engine.redo(await engine.reject(), "leave that list alone"))
+    assert "+    return a + b" in sent(server, "large") and "Northwind" not in sent(server, "large")

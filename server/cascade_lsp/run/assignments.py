@@ -81,16 +81,16 @@ def assignment(
     start, background, resumes = waiting_change(past, scratch, buffers), "", False
     built_on = past.standing.changes if past.standing else ChangeSet()
     if past.standing:
-        background = _shown("The earlier change, which is in the files", built_on, past.standing.message)
+        background = _shown("The earlier change, which is in the files", built_on, past.standing.message, scratch)
     if failed := past.failed:
         with suppress(ConflictError):  # The user has edited those lines since, so it starts afresh.
             start, built_on = rebase(failed.changes, scratch.workspace, buffers), failed.changes
-            background = _shown("An earlier try, which is in the files", built_on, failed.message)
+            background = _shown("An earlier try, which is in the files", built_on, failed.message, scratch)
             background += f"\nIt failed:\n{failed.brief or failed.reason}"
             resumes = not task.answer_only
     if rejected := past.rejected:
         background = _shown(
-            "The rejected change, which is not in the files", rejected.changes, rejected.message
+            "The rejected change, which is not in the files", rejected.changes, rejected.message, scratch
         )
     files += [change.path for change in built_on if change.after is not None]
     return Assignment(
@@ -105,8 +105,9 @@ def assignment(
     )
 
 
-def _shown(title: str, changes: ChangeSet, words: str) -> str:
-    diff = changes.diff()
+def _shown(title: str, changes: ChangeSet, words: str, scratch: Scratch) -> str:
+    """A file may have been made private since."""
+    diff = ChangeSet(tuple(change for change in changes if not scratch.is_private(change.path))).diff()
     cut = "\n[The rest is left out.]" if diff[_MAX_DIFF_CHARS:] else ""
     return f"{title}:\n{diff[:_MAX_DIFF_CHARS]}{cut}" + (f"\nIts author said: {words}" if words else "")
 
