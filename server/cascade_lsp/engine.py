@@ -110,6 +110,9 @@ class Engine:
             raise UsageError(
                 problem, code="no_change", hint='go on from it with: cascade run --continue "..."'
             )
+        if later := follow_ups.including(run, RunLogs(self.root)):
+            problem = f"the change of {run.id} is now part of {later.id}"
+            raise UsageError(problem, code="superseded", hint=f"reject {later.id} first")
         if run.written:
             try:
                 await self.undo(run.id, write=write)

@@ -200,3 +200,15 @@ async def test_an_earlier_diff_leaves_out_a_file_that_has_become_private(server,
     engine = engine_for(workspace={"private": ["clients.txt"]})
     await engine.run(engine.redo(await engine.reject(), "leave that list alone"))
     assert "+    return a + b" in sent(server, "large") and "Northwind" not in sent(server, "large")
+
+
+async def test_a_change_inside_a_follow_up_is_not_called_rejected_while_it_stays(server, engine_for, project):
+    server.script("small", *FIX, edit("b + a", "a + b"), Say())
+    engine = engine_for()
+    await engine.run(Task(TASK))
+    await engine.run(Task("swap them", follows="latest"))
+    await engine.apply()
+    with pytest.raises(UsageError, match="part of r2"):
+        await engine.reject("r1")
+    await engine.undo()
+    assert (await engine.reject("r1")).state == "rejected" and (project / "calc.py").read_text() == BROKEN

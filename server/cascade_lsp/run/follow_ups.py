@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from cascade_lsp.errors import UsageError
 from cascade_lsp.history.logs import RunLogs
@@ -72,6 +73,17 @@ def pass_on(run: Run, logs: RunLogs) -> None:
     if earlier and earlier.state == ("waiting" if run.stands else "superseded"):
         with logs.amend(earlier.id) as log:
             log.append(Marked("superseded" if run.stands else "waiting"))
+
+
+def including(run: Run, logs: RunLogs) -> Run | None:
+    """The follow-up whose change includes this superseded run's, unless that has been turned down."""
+    for later in logs.runs() if run.state == "superseded" else ():
+        part = later if later.stands and later.state != "superseded" else None
+        while part and (part is later or part.state == "superseded"):
+            if part.id == run.id:
+                return later
+            part = standing(next(islice(_chain(part, logs), 1, None), None), logs)
+    return None
 
 
 def _chain(run: Run | None, logs: RunLogs) -> Iterator[Run]:
