@@ -81,7 +81,9 @@ def assignment(
     start, background, resumes = waiting_change(past, scratch, buffers), "", False
     built_on = past.standing.changes if past.standing else ChangeSet()
     if past.standing:
-        background = _shown("The earlier change, which is in the files", built_on, past.standing.message, scratch)
+        background = _shown(
+            "The earlier change, which is in the files", built_on, past.standing.message, scratch
+        )
     if failed := past.failed:
         with suppress(ConflictError):  # The user has edited those lines since, so it starts afresh.
             start, built_on = rebase(failed.changes, scratch.workspace, buffers), failed.changes
