@@ -79,7 +79,7 @@ class LiveAttempt:
             verdict = Verdict("failed", reason, brief=f"It {reason}.")
         elif work.changes == self._rejected:
             verdict = _REJECTED
-        elif is_unchanged and (error or not self._assignment.resumes):
+        elif is_unchanged and (error or stopped or not self._assignment.resumes):
             refusal = work.refusal.partition("\n")[0][:200]
             verdict = Verdict(
                 "failed", f"made no change; refused: {refusal}" if refusal else "made no change"
