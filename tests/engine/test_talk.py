@@ -10,7 +10,7 @@ from cascade_lsp.run.assignments import checked
 from cascade_lsp.run.follow_ups import Past
 from cascade_lsp.workers.worker import ends_with_question
 from tests.moves import FIX, SPOIL, TASK, edit
-from tests.projects import BROKEN, FIXED, tree, write
+from tests.projects import BROKEN, FIXED, PYTEST, tree, write
 from tests.scripted.turns import Call, Say, Status
 
 SWAPPED = (edit("b + a"), Say("Swapped."))
@@ -183,8 +183,7 @@ async def test_a_failed_run_is_carried_on_from_its_last_attempt(server, engine_f
 async def test_a_failed_attempt_that_now_needs_no_edit_is_judged_again(server, engine_for, project, tools):
     server.script("small", *FIX)
     needs_file = {"name": "ready", "run": "test -f ready || ! grep -q 'a + b' calc.py"}
-    checks = [{"name": "tests", "kind": "pytest"}, needs_file]
-    engine = engine_for(route={"mode": "primary"}, gate={"checks": checks})
+    engine = engine_for(route={"mode": "primary"}, gate={"checks": [PYTEST, needs_file]})
     assert (await engine.run(Task(TASK))).outcome == "failed"
     write(project, {"ready": ""})
     no_tools = [] if tools else [Status(400, "this model does not support tools"), Say("It is there.")]
