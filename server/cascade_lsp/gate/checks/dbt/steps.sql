@@ -35,7 +35,9 @@
 
 {% elif step.do == 'drop_schemas' %}
   {% set database = step.database or target.database %}{% do answer.update(dropped=[]) %}
-  {% for schema in adapter.list_schemas(database) if modules.re.fullmatch(step.pattern, schema | lower) %}
+  {% set schemas = [] %}
+  {% for row in list_schemas(database) %}{% do schemas.append(row if row is string else row[0]) %}{% endfor %}
+  {% for schema in schemas if modules.re.fullmatch(step.pattern, schema | lower) %}
     {% do adapter.drop_schema(api.Relation.create(database, schema)) %}{% do answer.dropped.append(schema) %}
   {% endfor %}
 
