@@ -62,6 +62,18 @@ async def test_an_undone_follow_up_takes_the_change_that_it_included_with_it(ser
     assert [change.after for change in run.changes] == [BROKEN.replace("a - b", "b + a").encode()]
 
 
+async def test_a_failed_follow_up_does_not_bring_back_a_discarded_change(server, engine_for, project):
+    unwanted, wanted = (Call("write_file", path=path, content="x\n") for path in ("a.txt", "b.txt"))
+    server.script("small", unwanted, *FIX, edit("a * b", "a + b"), Say(), wanted, Say())
+    engine = engine_for(route={"mode": "primary"})
+    await engine.run(Task(TASK))
+    await engine.run(Task("multiply", follows="latest"))
+    engine.discard("r1")
+    run = await engine.run(Task("try again", follows="latest"))
+    assert states(project)[:2] == ["discarded", "failed"]
+    assert run.attempts[0].changes.paths == ("b.txt",)
+
+
 async def test_a_run_that_crashes_keeps_the_cost_of_its_open_attempt(server, engine_for, monkeypatch):
     async def crash(*_, **__):
         raise RuntimeError("unforeseen")

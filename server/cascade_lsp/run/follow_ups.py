@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from cascade_lsp.errors import UsageError
 from cascade_lsp.history.logs import RunLogs
@@ -34,7 +34,8 @@ def past(task: Task, logs: RunLogs) -> Past:
         if run.stands or run.state in TURNED_DOWN:
             break
         if run.state == "failed" and run.last_tried:
-            failed = run.attempts[run.last_tried - 1]
+            tried = run.attempts[run.last_tried - 1]
+            failed = None if _may_hold_turned_down(tried, run, logs) else tried
             break
     return Past(followed, base, failed, rejected)
 
@@ -84,6 +85,13 @@ def including(run: Run, logs: RunLogs) -> Run | None:
                 return later
             part = standing(next(islice(_chain(part, logs), 1, None), None), logs)
     return None
+
+
+def _may_hold_turned_down(tried: Attempt, run: Run, logs: RunLogs) -> bool:
+    """A follow-up's attempt includes the change that was waiting, which may have been turned down since."""
+    since = takewhile(lambda earlier: not earlier.stands, _chain(run, logs))
+    unwanted = {path for earlier in since if earlier.state in TURNED_DOWN for path in earlier.changes.paths}
+    return not unwanted.isdisjoint(tried.changes.paths)
 
 
 def _chain(run: Run | None, logs: RunLogs) -> Iterator[Run]:
