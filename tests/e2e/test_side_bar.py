@@ -1,6 +1,7 @@
 """The side bar in real VS Code. Each test leaves screenshots in its temporary folder."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -49,12 +50,11 @@ def test_a_reload_at_each_phase_shows_the_same_runs_and_the_same_waiting_change(
         page.screenshot(path=tmp_path / "task.png")
         window.press("prices.py", "Leave Out")
         window.side_row("prices.py").wait_for(state="hidden")
-        window.side_row("Run Task").click()
+        window.side_row("Send").click()
         window.sees(diff, "total *= 1 - BULK_DISCOUNT")
-        assert "discount\nAnd say in the docs" in server.calls("small")[0].text
+        assert "And say in the docs when it starts" in server.calls("small")[0].text
 
         reload_shows("to review · r1")
-        window.sees(diff, "total *= 1 - BULK_DISCOUNT")
         window.sees(window.status, re.compile(r"verified.* · review"))
 
         window.press("to review · r1", "Follow Up")
@@ -64,6 +64,8 @@ def test_a_reload_at_each_phase_shows_the_same_runs_and_the_same_waiting_change(
         reload_shows("cut short · r2", "to review · r1")
         window.sees(window.status, "review")
         page.screenshot(path=tmp_path / "reloaded.png")
+        window.side_row("2 files").click()
+        window.sees(diff, "total *= 1 - BULK_DISCOUNT")
         page.locator(".editor-actions").get_by_label("Apply Change").click()
         until(lambda: (root / "prices.py").read_text() == MENDED)
         window.notice('applied r1 "Fix the bulk discount"')
@@ -159,17 +161,35 @@ def test_each_run_opens_into_its_route(browser, package, server, tmp_path):
         window.answer("Ask", "Where is a total rounded?")
         window.sees(page.locator(".editor-group-container").last, "In line_total, to two places.")
 
-        # A change to an existing test is set apart, and takes a yes of its own.
-        shop(root)
-        renamed = Call("edit_file", path="test_prices.py", old="2.50, 4) == 10.00", new="2.50, 2) == 5.00")
-        server.script("large", Calls(THRESHOLD, DISCOUNT, renamed), Say())
-        window.press("to review · r4", "Reject and Redo with Frontier")
-        window.answer("Reject and Redo r4", "Use a smaller order in the first test")
+
+def test_a_redone_change_to_a_test_takes_its_own_yes_and_the_tree_is_verified(
+    browser, package, server, tmp_path
+):
+    root = shop(tmp_path / "shop")
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com"]
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
+        subprocess.run([*git, *words], cwd=root, check=True)
+    smaller = Call("edit_file", path="test_prices.py", old="2.50, 4) == 10.00", new="2.50, 2) == 5.00")
+    server.script("small", FIX, Say())
+    server.script("large", Calls(THRESHOLD, DISCOUNT, smaller), Say())
+
+    with vscode(browser, package, tmp_path / "vscode", root, settings=SETTINGS) as window:
+        dialog = window.page.get_by_role("dialog").filter(has_text="existing tests")
+        window.sees(window.status, "box/small → box/large")
+        window.command("Cascade: Run Task")
+        window.answer("Run Task", "Fix line_total")
+        window.notice('r1 "Fix line_total"').get_by_role("button", name="Show Run").click()
+        window.press("to review · r1", "Reject and Redo with Frontier")
+        window.answer("Reject and Redo r1", "Use a smaller order in the first test")
         window.side_row("Changes to existing tests").wait_for()
-        window.press("to review · r6", "Apply Change")
-        page.get_by_role("dialog").wait_for()
-        page.screenshot(path=tmp_path / "test-edits.png")
-        page.get_by_role("dialog").get_by_role("button", name="Apply without Them").click()
+        window.press("to review · r2", "Apply Change")
+        dialog.wait_for()
+        window.page.screenshot(path=tmp_path / "test-edits.png")
+        dialog.get_by_role("button", name="Apply without Them").click()
+        window.side_row("partly applied · r2").wait_for()
         until(lambda: (root / "prices.py").read_text() == MENDED)
-        window.side_row("partly applied · r6").wait_for()
         assert (root / "test_prices.py").read_text() == TESTS
+
+        window.notice("applied r2")
+        window.command("Cascade: Verify Working Tree")
+        window.sees(window.side_row(re.compile("Working tree")), "Passed")

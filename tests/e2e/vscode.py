@@ -64,23 +64,34 @@ def vscode(browser, package, data, root, *, trusted=True, settings=None):
 
     command += ["--bind-addr", "127.0.0.1:0", "--auth", "none", "--disable-proxy"]
     command += ["--disable-workspace-trust"] * trusted
-    with (data / "output.log").open("w") as output:
-        process = psutil.Popen(command, stdout=output, stderr=output, **options)
+    process, address = until(lambda: _started(command, data / "output.log", options))
     context = browser.new_context(viewport={"width": 1280, "height": 720}, color_scheme="dark")
     page = context.new_page()
     try:
         page.set_default_timeout(PATIENCE_MS)
-        address = until(lambda: re.search(r"http://127.0.0.1:\d+", (data / "output.log").read_text()))[0]
         page.goto(f"{address}/?folder={quote(str(root))}")
         yield Window(page, data, process)
     finally:
         with suppress(Exception):
             page.screenshot(path=data / "last.png", timeout=20_000)
         context.close()
+        _end(process)
+
+
+def _started(command, log, options):
+    """None if code-server gave up on its own child, which a busy machine can make it do."""
+    with log.open("w") as output:
+        process = psutil.Popen(command, stdout=output, stderr=output, **options)
+    said = until(lambda: re.search(r"http://127.0.0.1:\d+|timed out", log.read_text()))[0]
+    return _end(process) if said == "timed out" else (process, said)
+
+
+def _end(process):
+    with suppress(psutil.NoSuchProcess):
         for started in [*process.children(recursive=True), process]:
             with suppress(psutil.NoSuchProcess):
                 started.kill()
-        process.wait()
+    process.wait()
 
 
 def until(condition):
@@ -158,7 +169,8 @@ class Window:
         return found
 
     def reload(self):
-        self.page.reload()
+        with self.page.expect_event("load"):
+            self.command("Developer: Reload Window")
         self.status.wait_for()
 
     def side_row(self, text):
@@ -166,8 +178,15 @@ class Window:
 
     def press(self, text, button):
         """One of the buttons that a row of the side bar shows under the mouse."""
-        self.side_row(text).hover()
-        self.side_row(text).get_by_role("button", name=button).click()
+
+        def is_pressed():
+            with suppress(TimeoutError):  # The rows can move from under the mouse.
+                self.side_row(text).hover()
+                self.side_row(text).get_by_role("button", name=button).wait_for(timeout=5000)
+                self.side_row(text).get_by_role("button", name=button).click(timeout=20_000)
+                return True
+
+        until(is_pressed)
 
     def marks(self):
         """The words that decorations add after lines of the editor."""

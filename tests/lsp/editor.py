@@ -200,6 +200,9 @@ class Editor:
                 self.path_of(step["uri"]).touch(exist_ok=False)
             elif step.get("kind") == "delete":
                 self.path_of(step["uri"]).unlink()
+                if self.buffers.pop(step["uri"], None) is not None:
+                    del self.versions[step["uri"]]
+                    self.notify("textDocument/didClose", {"textDocument": {"uri": step["uri"]}})
             else:
                 uri = step["textDocument"]["uri"]
                 assert step["textDocument"].get("version") in (None, self.versions.get(uri))

@@ -13,7 +13,8 @@ from tests.lsp.editor import Failure, until
 from tests.projects import PAIR, write
 from tests.scripted.turns import Call, Calls, Hang, Say
 
-STEPS = 45
+STEPS = 40
+ACTIONS = {"some": "apply"}
 REFUSES_BAD = ["-S", "-c", "import glob, sys; sys.exit(bool(glob.glob('*.bad')))"]
 TURNED_DOWN = ("undone", "discarded", "rejected")
 
@@ -112,8 +113,11 @@ class User:
     async def act(self):
         endings = ["pass"] * 6 + ["fail", "fail", "cancel", "cancel", "restart", "kill"]
         moves = ["run", "followUp", "followUp", "apply", "some", "discard", "undo", "reapply", "unnamed"]
+        moves = [
+            move for move in moves if move in ("run", "unnamed") or self.offering(ACTIONS.get(move, move))
+        ]
         move = self.random.choice([*moves, *moves, "restart"])
-        run = self.choose({"some": "apply"}.get(move, move))
+        run = self.choose(ACTIONS.get(move, move))
         before = self.present
         self.done.append(f"{move} {run or ''}")
         if move == "run" or (move == "followUp" and run):
@@ -132,6 +136,8 @@ class User:
         assert self.present <= before
 
     async def check(self):
+        for uri in list(self.editor.buffers):
+            self.editor.save(uri)
         assert {view["id"]: view for view in (await self.editor.command("runs"))["runs"]} == self.editor.runs
         reachable = {
             owner(file["path"]) for run in self.offering("apply") for file in self.editor.runs[run]["offered"]

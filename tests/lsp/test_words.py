@@ -38,9 +38,10 @@ def test_a_command_becomes_the_editors_own_or_is_left_out(said, shown):
 def test_no_message_in_the_source_keeps_its_command():
     messages = []
     for file in PACKAGE.rglob("*.py"):
-        if not NEVER_IN_AN_EDITOR.search(file.relative_to(PACKAGE).as_posix()):
-            nodes = list(ast.walk(ast.parse(file.read_bytes())))
-            docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
+        source = file.read_text(encoding="utf-8")
+        if TO_TYPE.search(source) and not NEVER_IN_AN_EDITOR.search(file.relative_to(PACKAGE).as_posix()):
+            nodes = list(ast.walk(ast.parse(source)))
+            docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
             texts = [n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]
             messages += [text for text in texts if isinstance(text, str) and TO_TYPE.search(text)]
 

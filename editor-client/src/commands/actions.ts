@@ -50,7 +50,10 @@ function actionsFor(status: Status | undefined, runs: RunView[]): Action[] {
   if (!status) return ["restart", "showLog"];
   const possible = (...wanted: (Action & RunView["actions"][number])[]) =>
     wanted.filter((action) => runs.some(({ actions }) => actions.includes(action)));
-  if (isRunning(status)) return [...possible("escalate"), "cancel", "showRuns", "showLog"];
+  if (isRunning(status)) {
+    const canEscalate = status.lane === "primary" && status.mode === "cascade" && !status.route.at(-1)?.verdict;
+    return [...(canEscalate ? (["escalate"] as const) : []), "cancel", "showRuns", "showLog"];
+  }
   const first: Action[] = status.pending
     ? ["review", ...possible("apply", "discard", "followUp"), "runTask"]
     : ["runTask", ...possible("followUp")];

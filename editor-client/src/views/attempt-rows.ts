@@ -5,7 +5,7 @@ import { textUri } from "./run-texts";
 import { costOf, count, LANES, money } from "./text";
 import type { Row } from "./tree";
 
-export const GOOD = "testing.iconPassed";
+export const GOOD = "charts.green";
 export const BAD = "testing.iconFailed";
 export const DOUBTFUL = "list.warningForeground";
 type Look = Pick<Row, "icon" | "color">;

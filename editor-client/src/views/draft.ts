@@ -109,7 +109,8 @@ export class Draft implements vscode.Disposable {
     this.tree.draw([
       {
         key: "send",
-        label: request.title,
+        label: "Send",
+        description: request.title,
         icon: "play",
         color: "textLink.foreground",
         click: ["cascade.editor.sendTask"],
