@@ -51,7 +51,8 @@ function actionsFor(status: Status | undefined, runs: RunView[]): Action[] {
   const possible = (...wanted: (Action & RunView["actions"][number])[]) =>
     wanted.filter((action) => runs.some(({ actions }) => actions.includes(action)));
   if (isRunning(status)) {
-    const canEscalate = status.lane === "primary" && status.mode === "cascade" && !status.route.at(-1)?.verdict;
+    const canEscalate =
+      status.lane === "primary" && status.mode === "cascade" && !status.route.at(-1)?.verdict;
     return [...(canEscalate ? (["escalate"] as const) : []), "cancel", "showRuns", "showLog"];
   }
   const first: Action[] = status.pending
