@@ -1,9 +1,13 @@
 """What is refused, or hidden, from the text alone. dbt is not started."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from cascade_lsp.config.settings import Check
-from cascade_lsp.gate.checks.dbt import mistakes, values, writes
+from cascade_lsp.gate.checks.dbt import mistakes, strays, values, writes
+from cascade_lsp.gate.checks.dbt.manifest import Graph
+from cascade_lsp.gate.checks.dbt.profiles import Side
 from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.workspace.changes import Change
 
@@ -95,6 +99,36 @@ def test_a_test_moves_only_whole_and_with_its_column(kind, edit):
 )
 def test_a_hook_of_the_users_is_known_to_leave_scratch_by_its_table(hook, is_fixed):
     assert bool(writes.to_a_fixed_table(hook)) is is_fixed
+
+
+@pytest.mark.parametrize(
+    ("hook", "macro", "is_left_out"),
+    [
+        ("delete from {{ ref('history') }}", "", True),
+        ("update {{ ref('lib', 'history') }} set a = 1", "", True),
+        ("{{ lib.tidy() }}", "delete from {{ ref('history') }}", True),
+        ("{{ lib.tidy() }}", "delete from raw.people", True),
+        ("{{ lib.tidy(ref('history')) }}", "truncate table {{ it }}", True),
+        ("{{ lib.tidy(ref('history')) }}", "{% do run_query('delete from ' ~ it) %}", True),
+        ("{{ lib.tidy() }}", "{% do adapter.drop_relation(ref('history')) %}", True),
+        ("{{ lib.tidy(this) }}", "delete from {{ it }} using {{ ref('history') }}", False),
+        ("{{ lib.tidy(ref('history')) }}", "delete from {{ this }} using {{ it }}", False),
+    ],
+)
+def test_a_hook_that_writes_through_a_ref_is_not_run_on_a_warehouse(hook, macro, is_left_out):
+    model = {"resource_type": "model", "database": "", "schema": "cascade_0"}
+    nodes = {
+        f"model.shop.{name}": model | {"unique_id": f"model.shop.{name}", "name": name, "config": config}
+        for name, config in {"plain": {}, "hooked": {"post-hook": [{"sql": hook}]}}.items()
+    }
+    tidy = {"name": "tidy", "package_name": "lib", "original_file_path": "tidy.sql", "macro_sql": macro}
+    manifest = {"metadata": {"project_name": "shop"}, "sources": {}, "disabled": {}}
+    graph = Graph(manifest | {"nodes": nodes, "macros": {"macro.lib.tidy": tidy}}, {"shop": "."}, {})
+    project = SimpleNamespace(
+        to=SimpleNamespace(schema=lambda side: None, target=SimpleNamespace(is_local=False)),
+        job=SimpleNamespace(check=Check(name="dbt", kind="dbt"), site=SimpleNamespace(is_scratch=True)),
+    )
+    assert list(strays.find(project, graph, Side.BASE)) == ["model.shop.hooked"] * is_left_out
 
 
 @pytest.mark.parametrize(

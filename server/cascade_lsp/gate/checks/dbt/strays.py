@@ -72,15 +72,19 @@ def _own_sql(project: Project, graph: Graph, node: Table) -> str | None:
     named = [key for key, macro in graph.macros.items() if any(f"{macro['name']}(" in text for text in texts)]
     texts += _code(graph, named)
     compiled = [node.get("raw_code", ""), *_code(graph, [node["unique_id"]])]
-    for text in (*texts, *filter(writes.RUNS_SQL.search, compiled)):
+    running = [*texts, *filter(writes.RUNS_SQL.search, compiled)]
+    for text in running:
         if statement := writes.to_a_fixed_table(text):
             return f"would run `{statement}`, outside the scratch schema; {_OWN_TARGET}"
+    if statement := writes.through_a_ref(running, [*texts, *compiled]):
+        return f"would run `{statement}`, and a ref() can lead outside the scratch schema; {_OWN_TARGET}"
     return None
 
 
 def _code(graph: Graph, callers: list[str]) -> list[str]:
     macros = (graph.macros[key] for key in sorted(graph.called_by(callers)))
-    return [macro["macro_sql"] for macro in macros if graph.file(macro)]
+    dbts_own = ("dbt", f"dbt_{graph.manifest['metadata'].get('adapter_type')}")
+    return [macro["macro_sql"] for macro in macros if macro["package_name"] not in dbts_own]
 
 
 def _place(node: Table, schema: str | None, is_a_copy: bool) -> str | None:

@@ -5,7 +5,7 @@ dbt runs such code while it compiles, and with the user's credentials, so this r
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cascade_lsp.gate import roles
@@ -20,6 +20,13 @@ _VERBS = (
 STATEMENT = re.compile(rf"(?<![\w.\"])(?:{_VERBS})\s+(?!as\b|from\b)(?=[\w{{\"`])", re.I)
 _FIXED_TABLE = re.compile(
     rf"""{STATEMENT.pattern}(?:\{{\{{-?\s*source\(.*?\}}\}}|["`]?\w+["`]?\.["`]?\w[\w."`]*)""", re.I
+)
+_REF = re.compile(r"\{\{-?\s*ref\s*\([^()]*\)\s*-?\}\}")
+_TO_A_REF = re.compile(rf"{STATEMENT.pattern}(?:only\s+)?\{{\{{-?\s*ref\s*\(.*?\}}\}}", re.I | re.S)
+_TO_A_VARIABLE = re.compile(
+    rf"""(?:{_VERBS})\s+(?:only\s+)?(?:\{{\{{(?!-?\s*(?:this|target)\b).*?\}}\}}|['"]\s*~(?!\s*this\b)\s*\w+)"""
+    r"|\b(?:drop|truncate|rename)_relation\((?!\s*this\b)\s*\w+",
+    re.I | re.S,
 )
 _IN_SQL = re.compile(
     rf"{STATEMENT.pattern}[^;]*|;\s*\S[^;]*|\b(?:setval|nextval|dblink\w*|lo_\w+port|pg_terminate_backend)\s*\(",
@@ -50,6 +57,18 @@ def to_a_fixed_table(text: str) -> str | None:
     """A statement that writes to a source, or to a table that it names by its schema."""
     found = _FIXED_TABLE.search(sql.without_comments(text))
     return found and " ".join(found[0].split())[:120]
+
+
+def through_a_ref(running: Iterable[str], around: Iterable[str]) -> str | None:
+    """A statement that writes to a `ref()`, or to a variable where the code `around` it hands one on.
+
+    That may be the user's table of a model that is not built here, the base's, or a view of a source.
+    """
+    hands_on = any(re.search(r"\bref\s*\(", _REF.sub("", sql.without_comments(text))) for text in around)
+    for text in map(sql.without_comments, running):
+        if found := _TO_A_REF.search(text) or (hands_on and _TO_A_VARIABLE.search(text)):
+            return _plain(found[0])[:120]
+    return None
 
 
 def _parts(path: str, content: bytes | None) -> Iterator[tuple[str, str]]:
