@@ -294,3 +294,14 @@ async def test_a_follow_up_is_not_verified_by_what_the_change_before_it_did(serv
     assert (await made.run(Task("fix the failing test"))).evidence == "proven"
     run = await made.run(Task("also accept None for `high`", follows="latest"))
     assert (run.outcome, results(run)) == ("unverified", [("primary", "unverified", "inconclusive")])
+
+
+async def test_a_follow_up_cannot_verify_the_doubted_change_that_it_includes(server, engine):
+    more = Call("edit_file", path="calc.py", old="    return x\n", new="    return x + 1\n")
+    server.script("small", *HALF, more, Say())
+    server.script("large", submit(*AIMED), Say(), submit("assert calc.unused(1) == 2"))
+    alone = engine(route={"mode": "primary", "challenger": "box/large"})
+    assert (await alone.run(Task(TASK))).deciding.is_refuted
+    run = await alone.run(Task("unused() should add one", follows="latest"))
+    assert (run.outcome, run.deciding.challenge.result) == ("unverified", "confirmed")
+    assert run.reason == "it includes the change of r1, which is not verified"

@@ -200,6 +200,9 @@ async def test_a_new_test_that_breaks_a_later_one_fails(tmp_path, runs):
         "__import__('os').environ['SHOP'] = '1'",
         "__import__('json').loads = print",
         "open('left.txt', 'w').close()",
+        "__import__('decimal').getcontext().prec = 3",
+        "__import__('random').seed(1)",
+        "__import__('logging').getLogger('shop').setLevel(50)",
     ],
 )
 async def test_whatever_a_new_test_leaves_behind_costs_a_second_run(tmp_path, runs, step):

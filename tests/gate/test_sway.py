@@ -12,6 +12,7 @@ SHOP = {
     "@pytest.fixture\ndef is_right(expected):\n    return lambda rate: rate == expected\n",
     "base.py": "class Rates:\n    expected = 20\n\n"
     "    def is_right(self, rate):\n        return rate == self.expected\n",
+    "fixtures.py": "import pytest\n\n@pytest.fixture\ndef expected():\n    return 21\n",
     "test_a.py": "import shop\n\ndef test_runs():\n    assert shop.vat()\n",
 }
 
@@ -28,8 +29,12 @@ SHOP = {
             "    def test_rate(self):\n        assert self.is_right(shop.vat())\n",
             "\n    expected = 21\n",
         ),
+        (
+            "import shop\n\ndef test_rate(is_right):\n    assert is_right(shop.vat())\n",
+            "\nfrom fixtures import expected\n",
+        ),
     ],
-    ids=["a fixture that another asks for", "an attribute that a base class reads"],
+    ids=["a fixture that another asks for", "an attribute that a base class reads", "an imported fixture"],
 )
 async def test_an_override_cannot_hide_a_break(tmp_path, monkeypatch, old, added):
     monkeypatch.setattr(tester, "SMALL_SUITE_SECONDS", 0)

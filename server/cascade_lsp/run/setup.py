@@ -96,7 +96,10 @@ async def set_up(request: Request, plan: Plan, clock: Clock, emit: Emit) -> Asyn
         waiting = waiting_change(request.past, scratch, request.buffers)
         old = OldFailures(config.gate, task, scratch, request.ask)
         preparation = Preparation(config, task, scratch, checks, request.ask, emit)
-        gate = TaskGate(checks, config.gate, task, waiting, old, preparation)
+        base = request.past.standing
+        doubted = [base.id] if waiting and base and base.outcome != "verified" else []
+        gaps = [f"it includes the change of {run}, which is not verified" for run in doubted]
+        gate = TaskGate(checks, config.gate, task, waiting, old, preparation, gaps)
         await stack.enter_async_context(aclosing(gate))
 
         challenges = Challenges(config, task, models.get(plan.challenger or ""), scratch, gate, budget, emit)

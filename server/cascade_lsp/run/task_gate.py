@@ -30,13 +30,17 @@ class TaskGate:
         start: ChangeSet,
         old: OldFailures,
         preparation: Preparation | None = None,
+        gaps: Sequence[str] = (),
     ) -> None:
-        """There is no `preparation` for a change that is already in the user's files."""
+        """There is no `preparation` for a change that is already in the user's files.
+
+        `gaps` keep every change of this run from being more than an offer.
+        """
         if task.same_rows and not any(c.kind == "dbt" and "completion" in c.on for c in settings.checks):
             problem = "--same-rows needs a check of the kind `dbt`"
             raise UsageError(problem, code="no_dbt_check", hint="add one; `cascade init` finds it")
         self._gate, self._task, self._require, self._old = gate, task, settings.require, old
-        self._preparation = preparation
+        self._preparation, self._gaps = preparation, gaps
         self._start = start
         """The waiting change that a follow-up builds on."""
         self._tests: list[ChallengeTest] = []
@@ -153,5 +157,7 @@ class TaskGate:
         task = self._task
         verdict = await self._gate.judge(changes, existing=existing, target=task.target, task=task.text)
         verdict = rows.held_to_the_same(verdict) if task.same_rows else verdict
+        if self._gaps and verdict.status != "failed":
+            verdict = concluded(replace(verdict, gaps=(*verdict.gaps, *self._gaps)))
         # A follow-up's proof may come from the change that it builds on, and then says nothing of its task.
         return concluded(replace(verdict, proof="")) if verdict.proof and self._start else verdict

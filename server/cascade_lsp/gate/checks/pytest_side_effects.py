@@ -189,7 +189,22 @@ def _modules() -> dict[str, dict[str, Any]]:
 
 def _process() -> tuple[Any, ...]:
     variables = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
-    return variables, os.getcwd(), list(sys.path), list(sys.meta_path), set(vars(builtins))
+    return variables, os.getcwd(), list(sys.path), list(sys.meta_path), set(vars(builtins)), _settings()
+
+
+def _settings() -> tuple[Any, ...]:
+    """What the standard library keeps for the whole process. Asking imports nothing."""
+    decimal, locale, logging, random = map(sys.modules.get, ("decimal", "locale", "logging", "random"))
+    context = decimal and decimal.getcontext()
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()] if logging else []
+    return (
+        context and (context.prec, context.rounding, dict(context.traps)),
+        locale and locale.setlocale(locale.LC_ALL),
+        logging and logging.root.manager.disable,
+        {logger.name: logger.level for logger in loggers if getattr(logger, "level", 0)},
+        random and random.getstate(),
+        sys.getrecursionlimit(),
+    )
 
 
 def _parts(value: Any) -> list[Any]:

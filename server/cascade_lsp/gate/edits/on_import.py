@@ -17,6 +17,7 @@ _HARMLESS = re.compile(
     r"|re\.compile|property|staticmethod|classmethod|dict|float|frozenset|list|range|set|tuple"
 )
 """Calls and decorators that only make a value."""
+_OF_TESTS = re.compile(r"(?<!py)(?<!unit)test|fixture|helper", re.I)
 _PLAIN_BASE = re.compile(
     r"object|(unittest\.)?\w*TestCase|Exception|\w+Error|(\w+\.)?(Enum|NamedTuple|Protocol)"
 )
@@ -68,6 +69,8 @@ def _only_defines(
 
 def _may_override(node: ast.stmt, in_class: bool) -> bool:
     """Another fixture may ask for a fixture, and a base class may read a member, with no word of it here."""
+    if isinstance(node, ast.ImportFrom):  # It may bring a fixture.
+        return _OF_TESTS.search(node.module or "") is not None or node.names[0].name == "*"
     if in_class and any(not name.lower().startswith("test") for name in _names(node)):
         return True
     return isinstance(node, _FUNCTION) and any(
