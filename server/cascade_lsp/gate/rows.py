@@ -66,5 +66,10 @@ def _uncompared(verdict: Verdict) -> list[str]:
 
 
 def _loss(diff: ModelDiff) -> str | None:
-    lost = (diff.rows_before or 0) - (diff.rows_after or 0)
-    return f"{diff.model} loses {lost:,} of its {diff.rows_before:,} rows" if lost > 0 else None
+    """New rows do not make up for lost ones. With no key, a changed row cannot be told from a lost one."""
+    lost = diff.removed if diff.key else (diff.rows_before or 0) - (diff.rows_after or 0)
+    if lost > 0:
+        return f"{diff.model} loses {lost:,} of its {diff.rows_before:,} rows"
+    if diff.removed:
+        return f"{diff.model}, which has no key, loses or changes {diff.removed:,} of its rows"
+    return None

@@ -3,6 +3,7 @@
 import pytest
 
 from cascade_lsp.gate import rows
+from tests.gate.checks.warehouses import FILES, PROPERTIES, SALES
 from tests.gate.judging import gate_at, judge
 
 pytestmark = pytest.mark.slow
@@ -20,6 +21,17 @@ async def test_an_incremental_model_that_now_repeats_its_rows_does_not_have_the_
     verdict = await judge(store.root, files, store.checks(), isolation="auto")
     assert list(map(str, verdict.data_diff)) == ["log: 200 → 399 rows (199 added)"], verdict
     assert rows.held_to_the_same(verdict).status == "failed"
+
+
+async def test_new_rows_do_not_make_up_for_those_that_a_fix_loses(store_on):
+    only_paid = "      - {name: status, data_tests: [{accepted_values: {arguments: {values: [paid]}}}]}\n"
+    keyless = "select sale_id from {{ ref('sales') }}"
+    store = store_on("duckdb", {PROPERTIES: FILES[PROPERTIES] + only_paid, "models/log.sql": keyless})
+    swapped = f"{FILES[SALES]} where status = 'paid' union all select -n, 1, 0, 'paid' from range(4) as t(n)"
+    verdict = await judge(store.root, {SALES: swapped}, store.checks(), isolation="auto")
+    assert (verdict.evidence, verdict.proof) == ("unbroken", ""), verdict
+    (note,) = (note for note in verdict.notes if note.startswith("No proof"))
+    assert "sales loses 4 of its 200 rows" in note and "log, which has no key, loses or changes 4" in note
 
 
 async def test_no_flag_stores_failing_rows_outside_scratch(store_on, monkeypatch):
