@@ -106,6 +106,8 @@ class CheckResult:
     """On a change: the data models that it may alter, each beside the baseline's."""
     uncompared: tuple[str, ...] = ()
     """The data models that it may alter, and that could not be compared. Each comes with the reason."""
+    altered_increments: tuple[str, ...] = ()
+    """The data models in which it alters how later builds take in new rows."""
     notes: tuple[str, ...] = ()
     """What the user must know before they take the change."""
 

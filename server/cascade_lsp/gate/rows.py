@@ -46,6 +46,8 @@ def held_to_the_same(verdict: Verdict) -> Verdict:
         gap = f"it removes {listed(gone)}"
     elif not any(diff.rows_before for diff in diffs):
         gap = "there were no rows to compare"
+    elif later := [model for check in verdict.checks for model in check.altered_increments]:
+        gap = f"it changes the incremental code of {listed(later)}, and no new rows have tried that"
     else:
         return replace(verdict, has_same_rows=True)
     return concluded(replace(verdict, gaps=(*verdict.gaps, gap)))

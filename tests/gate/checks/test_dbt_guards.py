@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from cascade_lsp.config.settings import Check
-from cascade_lsp.gate.checks.dbt import mistakes, strays, values, writes
+from cascade_lsp.gate.checks.dbt import increments, mistakes, strays, values, writes
 from cascade_lsp.gate.checks.dbt.manifest import Graph
 from cascade_lsp.gate.checks.dbt.profiles import Side
 from cascade_lsp.gate.checks.registry import kind_named
@@ -159,3 +159,25 @@ def test_tables_that_are_read_by_name_are_told_from_ctes_and_columns(query, tabl
 )
 def test_a_value_in_a_databases_error_is_hidden(said):
     assert "ann" not in values.hidden(said) and values.hidden(said).startswith(said[:12])
+
+
+@pytest.mark.parametrize(
+    ("code", "is_altered"),
+    [
+        ("select EDIT {% if is_incremental() %} where a {% endif %} and EDIT", False),
+        ("{{ m() }} {% if is_incremental() %} where a {% endif %}", False),
+        ("{% if is_incremental() %} {% if a %} b {% endif %} EDIT {% endif %}", True),
+        ("{% if is_incremental() %} where {{ m() }} {% endif %}", True),
+        ("{% set days = EDIT %} {% if is_incremental() %} where {{ days }} {% endif %}", True),
+        ("{{ 'where EDIT' if is_incremental() }}", True),
+    ],
+)
+def test_an_edit_of_what_only_later_builds_run_is_told_from_others(code, is_altered):
+    def graph(edit):
+        node = {"raw_code": code.replace("EDIT", edit), "config": {"materialized": "incremental"}}
+        nodes = {"model.shop.log": node | {"depends_on": {"macros": ["macro.shop.m"] * ("m()" in code)}}}
+        macros = {"macro.shop.m": {"unique_id": "macro.shop.m", "name": "m", "macro_sql": edit}}
+        manifest = {"metadata": {"project_name": "shop"}, "sources": {}, "disabled": {}}
+        return Graph(manifest | {"nodes": nodes, "macros": macros}, {}, {})
+
+    assert increments.altered(graph("1"), graph("2"), ()) == ("log",) * is_altered

@@ -23,6 +23,16 @@ async def test_an_incremental_model_that_now_repeats_its_rows_does_not_have_the_
     assert rows.held_to_the_same(verdict).status == "failed"
 
 
+async def test_the_same_rows_do_not_verify_a_filter_that_drops_rows_to_come(store_on):
+    store = store_on("duckdb", {"models/log.sql": LOG})
+    files = {"models/log.sql": ("max(id)", "max(id) + 10")}
+    verdict = await judge(store.root, files, store.checks(), isolation="auto")
+    assert list(map(str, verdict.data_diff)) == ["log: the same 200 rows"], verdict
+    held = rows.held_to_the_same(verdict)
+    assert (held.status, held.has_same_rows) == ("unverified", False)
+    assert "the incremental code of log" in held.reason
+
+
 async def test_new_rows_do_not_make_up_for_those_that_a_fix_loses(store_on):
     only_paid = "      - {name: status, data_tests: [{accepted_values: {arguments: {values: [paid]}}}]}\n"
     keyless = "select sale_id from {{ ref('sales') }}"

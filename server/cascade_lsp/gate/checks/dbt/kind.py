@@ -10,7 +10,18 @@ from typing import ClassVar
 from cascade_lsp.config.settings import Check
 from cascade_lsp.errors import ConfigError
 from cascade_lsp.gate.brief import listed
-from cascade_lsp.gate.checks.dbt import attempt, base, cli, guards, locate, moves, schemas, view, warehouse
+from cascade_lsp.gate.checks.dbt import (
+    attempt,
+    base,
+    cli,
+    guards,
+    increments,
+    locate,
+    moves,
+    schemas,
+    view,
+    warehouse,
+)
 from cascade_lsp.gate.checks.dbt.attempt import Built, Mistaken
 from cascade_lsp.gate.checks.dbt.build import failed
 from cascade_lsp.gate.checks.dbt.documents import Table, table
@@ -216,6 +227,7 @@ def _with_data(result: CheckResult, built: Built, job: Job) -> CheckResult:
         result,
         data_diff=diffs,
         uncompared=comparison.uncompared(),
+        altered_increments=increments.altered(old, new, job.changed or ()),
         fingerprint=comparison.fingerprint() if job.check.compare else None,
         unselected=result.unselected | {test for test, _ in moved.values()},
         notes=(*result.notes, *([f"Tests moved with their columns: {said}."] if moved else [])),
