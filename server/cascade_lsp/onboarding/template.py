@@ -9,10 +9,10 @@ from cascade_lsp.config.settings import Limits
 from cascade_lsp.onboarding.project import Proposal
 
 _PAGE = """\
-# Cascade's settings for this project. `cascade doctor` tries them.
+# Cascade's settings for this project.
 
 [route]
-# Each is provider/name; `cascade models` lists them. If unset, your user config decides.
+# Each is provider/name. If unset, your user config decides.
 {primary}
 {escalation}
 # confirm_escalation = true  # ask before code goes to the escalation model
