@@ -66,7 +66,7 @@ def test_from_a_git_url_every_module_imports_with_the_declared_dependencies_alon
     everything = """
 import importlib, pkgutil, cascade_lsp
 for module in pkgutil.walk_packages(cascade_lsp.__path__, "cascade_lsp."):
-    if not module.name.endswith(("__main__", "pytest_plugin", "state.shared")):
+    if not module.name.endswith(("__main__", "pytest_plugin", "pytest_side_effects", "state.shared")):
         importlib.import_module(module.name)
 print(cascade_lsp.__file__)
 """
