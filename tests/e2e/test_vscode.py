@@ -131,6 +131,7 @@ def test_a_stored_key_reaches_the_model_and_a_run_is_steered_from_the_status_bar
         until(lambda: (root / "calc.py").read_text() == FIXED)
         until(lambda: (root / "notes.md").read_text() == "It adds.\n")
         page.locator(".multiDiffEditor").wait_for(state="hidden")
+        window.notice("applied r1")
         window.sees(page.locator(".tab.active"), "calc.py")
 
         window.command("Cascade: Follow Up on the Last Change")

@@ -120,18 +120,18 @@ class Window:
         expect(locator).to_contain_text(text, timeout=patience_ms)
 
     def command(self, title):
-        def is_listed():
+        def is_chosen():
             # The list is made as the palette opens, which can be before the extension's commands are known.
             # An editor that is still opening takes the focus, which closes the palette.
             self.page.keyboard.press("F1")
             with suppress(TimeoutError):
                 self.picker.locator(".quick-input-box input").fill(f">{title}", timeout=5000)
-            if not (listed := _appears(self.row(title))):
-                self.page.keyboard.press("Escape")
-            return listed
+                self.row(title).wait_for(timeout=5000)
+                self.row(title).click(timeout=20_000)
+                return True
+            self.page.keyboard.press("Escape")
 
-        until(is_listed)
-        self.row(title).click()
+        until(is_chosen)
 
     def open(self, name):
         self.page.get_by_role("treeitem", name=name, exact=True).click(click_count=2)

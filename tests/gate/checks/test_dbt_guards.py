@@ -111,15 +111,18 @@ def test_a_hook_of_the_users_is_known_to_leave_scratch_by_its_table(hook, is_fix
         ("{{ lib.tidy(ref('history')) }}", "truncate table {{ it }}", True),
         ("{{ lib.tidy(ref('history')) }}", "{% do run_query('delete from ' ~ it) %}", True),
         ("{{ lib.tidy() }}", "{% do adapter.drop_relation(ref('history')) %}", True),
+        ("delete from {{ this }} where id is null", "view", True),
+        ("grant select, update on {{ this }} to readers", "view", False),
         ("{{ lib.tidy(this) }}", "delete from {{ it }} using {{ ref('history') }}", False),
         ("{{ lib.tidy(ref('history')) }}", "delete from {{ this }} using {{ it }}", False),
     ],
 )
 def test_a_hook_that_writes_through_a_ref_is_not_run_on_a_warehouse(hook, macro, is_left_out):
     model = {"resource_type": "model", "database": "", "schema": "cascade_0"}
+    hooked = {"post-hook": [{"sql": hook}], "materialized": "view" if macro == "view" else "table"}
     nodes = {
         f"model.shop.{name}": model | {"unique_id": f"model.shop.{name}", "name": name, "config": config}
-        for name, config in {"plain": {}, "hooked": {"post-hook": [{"sql": hook}]}}.items()
+        for name, config in {"plain": {}, "hooked": hooked}.items()
     }
     tidy = {"name": "tidy", "package_name": "lib", "original_file_path": "tidy.sql", "macro_sql": macro}
     manifest = {"metadata": {"project_name": "shop"}, "sources": {}, "disabled": {}}

@@ -76,6 +76,8 @@ def _own_sql(project: Project, graph: Graph, node: Table) -> str | None:
     for text in running:
         if statement := writes.to_a_fixed_table(text):
             return f"would run `{statement}`, outside the scratch schema; {_OWN_TARGET}"
+    if materialized(node) == "view" and (statement := writes.to_any_table(running)):
+        return f"would run `{statement}`, and a write to a view reaches the table behind it; {_OWN_TARGET}"
     if statement := writes.through_a_ref(running, [*texts, *compiled]):
         return f"would run `{statement}`, and a ref() can lead outside the scratch schema; {_OWN_TARGET}"
     return None

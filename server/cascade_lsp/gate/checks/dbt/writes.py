@@ -21,6 +21,7 @@ STATEMENT = re.compile(rf"(?<![\w.\"])(?:{_VERBS})\s+(?!as\b|from\b)(?=[\w{{\"`]
 _FIXED_TABLE = re.compile(
     rf"""{STATEMENT.pattern}(?:\{{\{{-?\s*source\(.*?\}}\}}|["`]?\w+["`]?\.["`]?\w[\w."`]*)""", re.I
 )
+_CHANGES_ROWS = re.compile(r"\b(?:delete\s+from|(?:insert|merge)\s+into|update(?=\s+\{\{))\s+[^\n;]*", re.I)
 _REF = re.compile(r"\{\{-?\s*ref\s*\([^()]*\)\s*-?\}\}")
 _TO_A_REF = re.compile(rf"{STATEMENT.pattern}(?:only\s+)?\{{\{{-?\s*ref\s*\(.*?\}}\}}", re.I | re.S)
 _TO_A_VARIABLE = re.compile(
@@ -57,6 +58,12 @@ def to_a_fixed_table(text: str) -> str | None:
     """A statement that writes to a source, or to a table that it names by its schema."""
     found = _FIXED_TABLE.search(sql.without_comments(text))
     return found and " ".join(found[0].split())[:120]
+
+
+def to_any_table(texts: Iterable[str]) -> str | None:
+    """A statement that changes rows, whatever it names."""
+    found = (_CHANGES_ROWS.search(sql.without_comments(text)) for text in texts)
+    return next((_plain(each[0])[:120] for each in found if each), None)
 
 
 def through_a_ref(running: Iterable[str], around: Iterable[str]) -> str | None:
