@@ -73,12 +73,18 @@ def waiting_change(past: Past, scratch: Scratch, buffers: Mapping[str, bytes]) -
 
 
 def assignment(
-    task: Task, past: Past, scratch: Scratch, buffers: Mapping[str, bytes], *, commands: bool
+    task: Task,
+    past: Past,
+    waiting: ChangeSet,
+    scratch: Scratch,
+    buffers: Mapping[str, bytes],
+    *,
+    commands: bool,
 ) -> Assignment:
     files = [_context_file(file, scratch) for file in task.files]
     for path in filter(None, (instructions.file_in(".", scratch), *files)):
         _require_readable(path, scratch)
-    start, background, resumes = waiting_change(past, scratch, buffers), "", False
+    start, background, resumes = waiting, "", False
     built_on = past.standing.changes if past.standing else ChangeSet()
     if past.standing:
         background = _shown(

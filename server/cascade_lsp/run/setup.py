@@ -82,7 +82,10 @@ async def set_up(request: Request, plan: Plan, clock: Clock, emit: Emit) -> Asyn
         secrets = config.secret_variables
         copy = lease(request.root, config.workspace, secrets=secrets, buffers=request.buffers, emit=emit)
         scratch = await stack.enter_async_context(copy)
-        work = assignment(task, request.past, scratch, request.buffers, commands=config.agent.run_command)
+        waiting = waiting_change(request.past, scratch, request.buffers)
+        work = assignment(
+            task, request.past, waiting, scratch, request.buffers, commands=config.agent.run_command
+        )
         await consent.require_confinement(config, scratch, request.ask)
         new_gate = partial(Gate, config.gate, scratch, allow_edit=task.allow_edit, emit=emit)
         checks = await stack.enter_async_context(aclosing(new_gate()))
@@ -93,7 +96,6 @@ async def set_up(request: Request, plan: Plan, clock: Clock, emit: Emit) -> Asyn
         if settling.result():
             checks = new_gate()
         _start(stack, consent.notice_new_needs(config.gate.checks, scratch, checks, emit))
-        waiting = waiting_change(request.past, scratch, request.buffers)
         old = OldFailures(config.gate, task, scratch, request.ask)
         preparation = Preparation(config, task, scratch, checks, request.ask, emit)
         base = request.past.standing
