@@ -179,6 +179,18 @@ async def test_a_failed_run_is_carried_on_from_its_last_attempt(server, engine_f
     assert run.evidence == "proven" and (project / "calc.py").read_text() == FIXED
 
 
+async def test_a_failed_run_passes_on_its_context_files_that_can_still_be_shown(server, engine_for, project):
+    write(project, {"spec.txt": "the-spec\n", "gone.txt": "", "clients.txt": "Northwind\n"})
+    await engine_for(route={"mode": "primary"}).run(Task(TASK, ("spec.txt", "gone.txt", "clients.txt")))
+    (project / "gone.txt").unlink()
+    engine = engine_for(route={"mode": "primary"}, workspace={"private": ["clients.txt"]})
+    with pytest.raises(UsageError, match=r"gone\.txt is not a file"):
+        await engine.run(Task("again", ("gone.txt",), follows="latest"))
+    for _ in range(2):
+        assert (await engine.run(Task("again", follows="latest"))).outcome == "failed"
+        assert "the-spec" in sent(server, "small", -1) and "Northwind" not in sent(server, "small", -1)
+
+
 @pytest.mark.parametrize("tools", [True, False])
 async def test_a_failed_attempt_that_now_needs_no_edit_is_judged_again(server, engine_for, project, tools):
     server.script("small", *FIX)

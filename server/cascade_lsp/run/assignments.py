@@ -1,6 +1,7 @@
 """Turns the user's task into what every attempt is given, or refuses it before anything is spent."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -20,7 +21,7 @@ _MAX_DIFF_CHARS, _MAX_HISTORY_CHARS = 12_000, 4000
 
 
 def checked(task: Task, past: Past) -> Task:
-    """The task as it will run. A follow-up carries the words and the permissions of the one before."""
+    """The task as it will run. A follow-up carries the words, files and permissions of the one before."""
     text = task.text.encode(errors="backslashreplace").decode().replace("\r\n", "\n").strip()
     if not text:
         raise UsageError(
@@ -53,8 +54,9 @@ def checked(task: Task, past: Past) -> Task:
             allow_install=task.allow_install or old.allow_install,
         )
     if earlier.outcome == "question":
-        task = replace(task, files=(*task.files, *old.files), target=task.target or old.target)
-    return replace(task, allow_edit=(*task.allow_edit, *earlier.allow_edit))
+        task = replace(task, target=task.target or old.target)
+    files = (*task.files, *_carried_files(past))
+    return replace(task, files=files, allow_edit=(*task.allow_edit, *earlier.allow_edit))
 
 
 def redo(rejected: Run, why: str, builds_on: Run | None) -> Task:
@@ -81,8 +83,8 @@ def assignment(
     *,
     commands: bool,
 ) -> Assignment:
-    files = [_context_file(file, scratch) for file in task.files]
-    for path in filter(None, (instructions.file_in(".", scratch), *files)):
+    files = list(_context_files(task, past, scratch))
+    if path := instructions.file_in(".", scratch):
         _require_readable(path, scratch)
     start, background, resumes = waiting, "", False
     built_on = past.standing.changes if past.standing else ChangeSet()
@@ -126,6 +128,25 @@ def _require_readable(path: str, scratch: Scratch) -> None:
         Source(path, scratch.original(path) or b"")
     except Refused as refusal:
         raise UsageError(f"{refusal}, so no model can read it") from None
+
+
+def _carried_files(past: Past) -> tuple[str, ...]:
+    earlier = past.rejected or past.followed
+    return earlier.task.files if earlier and not earlier.stands else ()
+
+
+def _context_files(task: Task, past: Past, scratch: Scratch) -> Iterator[str]:
+    """A file that only an earlier task named is left out if it has since been deleted or made private."""
+    named_now = Counter(task.files) - Counter(_carried_files(past))
+    for file in task.files:
+        try:
+            path = _context_file(file, scratch)
+            _require_readable(path, scratch)
+        except UsageError:
+            if file in named_now:
+                raise
+        else:
+            yield path
 
 
 def _context_file(file: str, scratch: Scratch) -> str:
