@@ -146,6 +146,14 @@ async def test_a_task_adds_a_challenge_that_sees_no_private_file(server, tmp_pat
     assert result.challenge.result == ("confirmed" if verdict == "passed" else "refuted")
     assert result.verdict.reason.startswith("no check reaches plan.json") == (verdict == "passed")
     assert "*more" in server.calls("large")[0].text and "merger" not in server.calls("large")[0].text
+    report = Engine(root).report()
+    assert (report.totals["runs"], report.totals["saved_usd"]) == (0, 0)
+    assert (
+        report.totals["cost_usd"]
+        == report.records("challenges")[0]["cost_usd"]
+        == result.challenge.cost_usd
+        > 0
+    )
     (root / "plan.json").unlink()
     assert (await Engine(root).verify(task="let add take any number of arguments")).verdict.status == verdict
 

@@ -21,4 +21,4 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     finally:
-        gc.freeze()  # Spares the last search, at exit.
+        gc.freeze()  # Skip garbage collection at exit.

@@ -24,7 +24,7 @@ def gate(
     json: Json = False,
     common: Common = COMMON,
 ) -> int:
-    """Run the checks in the workspace itself. No model is called."""
+    """Run the checks on your saved files. No model is called."""
     engine = common.engine()
     if watch:
         until_done(_watch(engine, keep_going, json))

@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 from cascade_lsp.events import AttemptVerdict, CheckStatus, Outcome
 from cascade_lsp.history.database import Database
+from cascade_lsp.history.schema import NO_RUN
 from cascade_lsp.record.runs import TURNED_DOWN, total
 
 Record = dict[str, Any]
@@ -33,6 +34,8 @@ class Figures:
     lanes: Sequence[Record] = ()
     checks: Sequence[Record] = ()
     challenges: Sequence[Record] = ()
+    verifications: Sequence[Record] = ()
+    """The challenges outside any run: their sum, if there are any."""
     unverified_folders: Sequence[Record] = ()
     calls: Sequence[Record] = ()
 
@@ -65,6 +68,7 @@ def _of_runs(db: sqlite3.Connection, since: float) -> Figures:
         unverified_folders=_records(db, f"{folders} ORDER BY 2 DESC, 1", since),
         calls=gateway_calls(db, since),
         challenges=_challenges(db, since),
+        verifications=_verifications(db, since),
     )
 
 
@@ -74,6 +78,14 @@ def _challenges(db: sqlite3.Connection, since: float) -> list[Record]:
             avg(seconds) AS mean_seconds, {_known_sum("cost_usd")}
         FROM challenges WHERE at >= ? GROUP BY 1, 2"""
     return _records(db, query, since)
+
+
+def _verifications(db: sqlite3.Connection, since: float) -> list[Record]:
+    """They would cost the same without a cascade, so they are neither a saving nor a loss."""
+    query = f"""
+        SELECT count(*) AS challenges, {_known_sum("cost_usd")}
+        FROM challenges WHERE at >= ? AND run = {NO_RUN} GROUP BY run"""
+    return [{**record, "frontier_usd": record["cost_usd"]} for record in _records(db, query, since)]
 
 
 def gateway_calls(db: sqlite3.Connection, since: float) -> list[Record]:

@@ -27,7 +27,7 @@ class Report:
     """The folder's name."""
     since: float | None
     totals: Record
-    """The runs' counts and times; the costs are those of the runs and the gateway together."""
+    """The runs' counts and times; the costs are those of runs, verifications and the gateway together."""
     tables: Sequence[Table]
     """Only those with rows."""
     notes: Sequence[str]
@@ -99,18 +99,23 @@ def build(history: History, since: float | None = None) -> Report:
     return Report(
         history.root.name if history.root else None,
         since,
-        {**runs, **figures.spending([*own.groups, *calls]), "gateway_turns": turns},
+        {**runs, **figures.spending([*own.groups, *own.verifications, *calls]), "gateway_turns": turns},
         [table(key, rows) for key, rows in records.items() if rows],
-        [*problems, *_notes(own.groups, calls)],
+        [*problems, *_notes(own.groups, own.verifications, calls)],
         advise(own, routes),
     )
 
 
-def _notes(groups: Sequence[Record], calls: Sequence[Record]) -> Iterator[str]:
+def _notes(
+    groups: Sequence[Record], verifications: Sequence[Record], calls: Sequence[Record]
+) -> Iterator[str]:
     if groups:
         yield METHOD
     if talks := sum(group["runs"] for group in groups if group["outcome"] in ("question", "answered")):
         yield f"{_count(talks, 'run')} ended in a question or an answer, and so in no change."
+    for paid in verifications:
+        count = _count(paid["challenges"], "challenge")
+        yield f"The totals include `cascade verify --task`: {count}, cost {money(paid['cost_usd'])}."
     if calls:
         yield (
             "The totals include the gateway. Its frontier-only estimate prices the turns that were served at "

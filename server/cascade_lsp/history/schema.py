@@ -47,6 +47,8 @@ MIGRATIONS: list[str] = [
     )
     """,
 ]
+NO_RUN = 0
+"""In `challenges.run`: it was for `cascade verify`. The keys of `runs` start at 1."""
 # An index is no part of the format: every version reads and writes a file with or without it.
 _INDEXES = {"runs_by_seconds": "runs (seconds, at)", "attempts_by_seconds": "attempts (lane, seconds, at)"}
 

@@ -5,6 +5,7 @@ No method raises. A history that cannot be used gives one `Notice`, on the threa
 """
 
 import sqlite3
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -13,9 +14,9 @@ from typing import Any, Literal
 from cascade_lsp.config import paths
 from cascade_lsp.events import Emit, Lane, ignore
 from cascade_lsp.history.database import Database
-from cascade_lsp.history.schema import add_indexes
+from cascade_lsp.history.schema import NO_RUN, add_indexes
 from cascade_lsp.models.messages import Usage
-from cascade_lsp.record.runs import Run, State
+from cascade_lsp.record.runs import Challenge, Run, State
 from cascade_lsp.record.tallies import ClassTally, Tallies, Tally
 
 
@@ -60,6 +61,10 @@ class History:
             return True
 
         return bool(self.database.write(change))
+
+    def record_challenge(self, challenge: Challenge) -> None:
+        """One that `cascade verify --task` paid for, outside any run."""
+        self.database.write(lambda db: _insert_challenge(db, (NO_RUN, 0, time.time()), challenge))
 
     def record_calls(self, calls: Iterable[GatewayCall]) -> None:
         """One transaction."""
@@ -106,9 +111,8 @@ def _insert_run(db: sqlite3.Connection, run: Run) -> bool:
         result = (attempt.verdict, attempt.interrupted, attempt.failing_check)
         used = (attempt.usage.input_tokens, attempt.usage.output_tokens, attempt.cost_usd, attempt.seconds)
         _insert(db, "attempts", (*who, *result, *used))
-        if challenge := attempt.challenge:
-            paid = (challenge.usage.input_tokens, challenge.cost_usd, challenge.seconds)
-            _insert(db, "challenges", (key, number, at, challenge.model, challenge.result, *paid))
+        if attempt.challenge:
+            _insert_challenge(db, (key, number, at), attempt.challenge)
         for check in attempt.checks:
             caused = escalated and attempt is primaries[-1] and check.name == attempt.failing_check
             _insert(db, "checks", (key, number, at, check.name, check.status, caused, check.seconds))
@@ -116,6 +120,11 @@ def _insert_run(db: sqlite3.Connection, run: Run) -> bool:
         for folder in {path.split("/")[0] + "/" if "/" in path else "./" for path in run.changes.paths}:
             _insert(db, "unverified_folders", (key, at, folder))
     return True
+
+
+def _insert_challenge(db: sqlite3.Connection, where: Sequence[Any], challenge: Challenge) -> None:
+    paid = (challenge.usage.input_tokens, challenge.cost_usd, challenge.seconds)
+    _insert(db, "challenges", (*where, challenge.model, challenge.result, *paid))
 
 
 def _replace_state(db: sqlite3.Connection, run: Run) -> State:

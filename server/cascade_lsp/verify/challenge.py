@@ -6,6 +6,7 @@ from cascade_lsp.config.settings import Config
 from cascade_lsp.events import Emit
 from cascade_lsp.gate.gate import Gate
 from cascade_lsp.gate.results import Verdict
+from cascade_lsp.history.store import History
 from cascade_lsp.models.model import Model
 from cascade_lsp.record.runs import Challenge, Task
 from cascade_lsp.run import agents
@@ -50,4 +51,10 @@ async def challenged(
         )
         await stack.enter_async_context(aclosing(task_gate))
         challenges = Challenges(config, task, model, scratch, task_gate, budget, emit)
-        return await challenges.settle(changes, verdict, permit)
+        challenge = None
+        try:
+            verdict, challenge = await challenges.settle(changes, verdict, permit)
+        finally:
+            if paid := challenge or challenges.take_cut_short():
+                History(scratch.workspace, emit).record_challenge(paid)
+        return verdict, challenge
