@@ -15,7 +15,7 @@ from cascade_lsp.run import summary
 from tests.agents import COMMANDS, KEY
 from tests.projects import BROKEN, FIXED, calc_project, tree, write
 from tests.scripted.server import PRICED
-from tests.scripted.turns import Call, Say, Status
+from tests.scripted.turns import Call, Hang, Say, Status
 
 NAMES = ["claude-code", "codex", "opencode"]
 TASK = Task("Fix the failing test of add")
@@ -149,14 +149,15 @@ async def test_a_key_is_held_to_the_cap_and_a_subscription_is_not(engine_for, se
     model = "claude-sonnet-4-5"  # One whose price Claude Code knows.
     engine = engine_for(f"claude-code/{model}", limits={"cost_usd": 0.5})
     costly = {"usage": (100_000, 1000)}
-    steps = [Say(calls=[shell("claude-code", command)], **costly) for command in ("ls", "pwd", FIX)]
-    server.script(model, *steps)
+    first, second, third = (Say(calls=[shell("claude-code", step)], **costly) for step in ("ls", "pwd", FIX))
+    # The second call's input passes the cap, so the agent is stopped while that reply has just one token.
+    server.script(model, first, Hang(second, after=1), third)
 
     run = await engine.run(TASK)
 
     assert (run.outcome, len(run.attempts), len(server.calls())) == ("error", 1, 2), run.attempts
     assert "spending cap" in run.reason
-    assert (run.cost_usd, run.list_price_usd) == (pytest.approx(0.63), 0)
+    assert (run.cost_usd, run.list_price_usd) == (pytest.approx(0.315 + 0.300015), 0)
 
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     login = {"claudeAiOauth": {**SUBSCRIPTION, "scopes": ["user:inference"], "subscriptionType": "max"}}
