@@ -11,7 +11,7 @@ from typing import Any
 from cascade_lsp.errors import WorkspaceError
 from cascade_lsp.workspace import process
 from cascade_lsp.workspace.confinement import services
-from cascade_lsp.workspace.confinement.launcher import FAILURE
+from cascade_lsp.workspace.confinement.launcher import FAILURE, FOR_COMMAND
 from cascade_lsp.workspace.process import Completed, Talk
 from cascade_lsp.workspace.threads import off_loop
 
@@ -39,6 +39,9 @@ async def launch(
     # An agent needs the network. But through Docker's socket or the desktop's, it could act outside its copy.
     plan = {**plan, "sockets": plan["network"] and not talk}
     command = await off_loop(lambda stop: command_for(plan, folder))
+    # The launcher starts unconfined, so a check's variables, such as LD_PRELOAD, reach it under other names.
+    own = {name: value for name, value in os.environ.items() if name.startswith(("LD_", "LC_", "LANG"))}
+    env = own | {f"{FOR_COMMAND}{name}": value for name, value in env.items() if name}
     done = await process.run(command, cwd=folder, env=env, timeout=timeout, talk=talk)
     if done.output.startswith(FAILURE):
         raise WorkspaceError(

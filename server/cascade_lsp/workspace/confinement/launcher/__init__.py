@@ -6,3 +6,5 @@ It does not choose which files are safe: it carries out a plan that Cascade has 
 
 FAILURE = "cascade launcher: "
 """Starts its output if it could not confine the command, and so did not run it."""
+FOR_COMMAND = "FOR_COMMAND_"
+"""Starts the name of each variable that is the command's, and not the launcher's."""

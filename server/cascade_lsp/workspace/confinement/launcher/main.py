@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from cascade_lsp.workspace.confinement.launcher import (
     FAILURE,
+    FOR_COMMAND,
     attributes,
     kernel,
     landlock,
@@ -25,9 +26,12 @@ def main(folder: str) -> None:
     """`folder` has the file `plan`. The outside addresses that the command tries go in the file `notes`."""
     with open(f"{folder}/plan", "rb") as file:
         plan = marshal.loads(file.read())
-    # Not os.environ, to which Python adds a locale.
-    with open("/proc/self/environ", "rb") as file:
-        env = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0") if entry.find(b"=") > 0)
+    # The mark by which its processes are found goes on too.
+    env = {
+        name.removeprefix(FOR_COMMAND): value
+        for name, value in os.environ.items()
+        if name.startswith((FOR_COMMAND, "CASCADE_COMMAND_"))
+    }
     writable, network, sockets = plan.get("writable"), plan["network"], plan.get("sockets", False)
     try:
         note = _notebook(f"{folder}/notes")
@@ -93,7 +97,7 @@ def _watch(network: bool, sockets: bool, strict: bool) -> int | None:
         return None  # The plan hides the sockets that exist now.
 
 
-def _become(argv: list[str], env: dict[bytes, bytes]) -> None:
+def _become(argv: list[str], env: dict[str, str]) -> None:
     status = _CANNOT_RUN
     try:
         kernel.drop_capabilities()
