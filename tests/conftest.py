@@ -30,6 +30,7 @@ def home(tmp_path_factory, monkeypatch):
     """Each test has its own user side, no real key, and Python's usual bytecode caching."""
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("CASCADE_HOME", str(folder))
+    monkeypatch.setenv("CASCADE_TRUST", "1")  # Each project is the test's own.
     monkeypatch.setenv("DO_NOT_TRACK", "1")
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     for provider in BUILT_IN.values():

@@ -19,7 +19,7 @@ from cascade_lsp.history.logs import RunLogs
 from cascade_lsp.record.entries import Marked
 from cascade_lsp.record.runs import Run, Task
 from cascade_lsp.routing.memory import ClassMemory, describe
-from cascade_lsp.run import choice, follow_ups
+from cascade_lsp.run import choice, follow_ups, permissions
 from cascade_lsp.run.delivery import Buffers, Delivery, Write
 from cascade_lsp.run.questions import Ask
 from cascade_lsp.workspace.apply import recover
@@ -145,6 +145,7 @@ class Engine:
 
         `early` gets a long suite's first failure after a save, while the rest of the suite still runs.
         """
+        permissions.require(self.root, self.config)
         run = partial(self.long_suites.run, saved or (), early)
         checks = self.config.gate.checks
         checks = checks if saved is None else runner.started_by(checks, saved)

@@ -119,7 +119,7 @@ def _escalation(server, root, source, folder):
     for number in range(5):
         server.script("small", *SPOIL)
         server.script("large", lambda request: arrivals.append(time.time()) or FIX[0], FIX[1])
-        _measure(root, [CASCADE, "run", "fix add"], os.environ)
+        _measure(root, [CASCADE, "run", "fix add"], {**os.environ, "CASCADE_TRUST": "1"})
         gaps.append(arrivals[-1] - stamp.stat().st_mtime)
         started = time.perf_counter()
         subprocess.run(["cp", "-R", source, folder / f"copy{number}"], check=True)

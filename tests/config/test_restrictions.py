@@ -29,6 +29,8 @@ def test_the_lower_cap_holds(home, tmp_path, user, project, cap):
         {"primary": "OpenAI/large"},
         {"primary": ["ollama/small", "openai/large"]},
         {"judge": "openai/large"},
+        {"primary": "anthropic/other"},
+        {"judge": "openai/other"},
     ],
 )
 def test_a_repository_cannot_reach_the_escalation_model_unasked(home, tmp_path, route):

@@ -60,6 +60,14 @@ def test_trust_survives_a_restart_a_commit_and_harmless_edits(trusted):
     assert not trust(trusted).covers(config(run="make install"))
 
 
+def test_an_editors_own_trust_lifts_no_protection(tmp_path, monkeypatch):
+    monkeypatch.delenv("CASCADE_TRUST")
+    editors = Trust(tmp_path, SimpleNamespace(trusts=True))
+    assert editors.covers(config()) and not editors.covers(config(network=True))
+    editors.grant(config(network=True))
+    assert editors.covers(config(network=True))
+
+
 def test_a_key_that_the_user_never_saw_asks_again(trusted):
     assert not trust(trusted).covers(config(added_later="anything"))
 

@@ -28,6 +28,7 @@ For example,
 COMMANDS = {
     "init": "setup",
     "doctor": "setup",
+    "trust": "trust",
     "run": "run",
     "ask": "talk",
     "batch": "batch",

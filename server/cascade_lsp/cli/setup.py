@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from cascade_lsp.cli import models, status, terminal
+from cascade_lsp.cli import models, status, terminal, trust
 from cascade_lsp.cli.options import COMMON, Common, Json, until_done
 from cascade_lsp.cli.progress import MARKS, Progress
 from cascade_lsp.config import layers, paths
@@ -77,6 +77,7 @@ def init(
     kept = f" The old one is kept as {next_backup(root).name}." * (root / paths.PROJECT_FILE).exists()
     file = write_config(root, chosen, primary=pair["primary"], escalation=pair["escalation"], replace=force)
     terminal.say(f"Wrote {file}.{kept}", "green")
+    trust.allow(root)  # The user has just chosen these checks.
     unset = " and ".join(lane for lane in lanes if not pair[lane])
     terminal.say(f"Next: {f'set {unset} under [route] there, then ' if unset else ''}run `cascade doctor`.")
     return status.OK

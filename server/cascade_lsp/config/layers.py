@@ -20,10 +20,15 @@ class FromRepository:
     value: Any
 
 
-def load(root: Path | None, overrides: Overrides | None = None, user_file: Path | None = None) -> Config:
+def load(
+    root: Path | None,
+    overrides: Overrides | None = None,
+    user_file: Path | None = None,
+    project_text: str | None = None,
+) -> Config:
     """The settings for the workspace at `root`, or the user's alone. An override of None is left out."""
     user = _user_layer(user_file or paths.user_config())
-    project = project_layer(root / paths.PROJECT_FILE) if root else {}
+    project = project_layer(root / paths.PROJECT_FILE, project_text) if root else {}
     given: dict[str, dict[str, Any]] = {}
     for table, values in (overrides or {}).items():
         for key, value in values.items():
@@ -59,7 +64,9 @@ def _user_layer(file: Path) -> dict[str, Any]:
     for table in data.keys() & (ProjectFile.model_fields.keys() - UserFile.model_fields.keys()):
         problem = f"[{table}] belongs in a workspace's {paths.PROJECT_FILE}"
         raise ConfigError(problem, file, files.line_of([table], text))
-    files.validate(UserFile, data, file, text)
+    for key in files.validate(UserFile, data, file, text).workspace.model_fields_set - {"isolation"}:
+        problem = f"workspace.{key} belongs in a workspace's {paths.PROJECT_FILE}"
+        raise ConfigError(problem, file, files.line_of(["workspace", key], text))
     return data
 
 

@@ -144,6 +144,8 @@ class UserFile(SettingsTable):
     providers: dict[str, Provider] = Field(default_factory=dict)
     route: Route = Field(default_factory=Route)
     limits: Limits = Field(default_factory=Limits)
+    workspace: WorkspaceSettings = Field(default_factory=WorkspaceSettings)
+    """Only its `isolation`."""
     agent: AgentSettings = Field(default_factory=AgentSettings)
     # The gateway's tables. It checks them when it starts, so that no other command pays for that.
     server: dict[str, Any] = Field(default_factory=dict)

@@ -10,6 +10,7 @@ from cascade_lsp.engine import Engine
 from cascade_lsp.errors import CascadeError, ConfigError
 from cascade_lsp.gateway.exchange import Exchange
 from cascade_lsp.gateway.wire import reading
+from cascade_lsp.run import permissions
 from cascade_lsp.verify.judging import Verifier
 from cascade_lsp.verify.result import Verification
 from cascade_lsp.verify.starts import Starts
@@ -28,6 +29,7 @@ class GateSignal:
                 code="no_checks",
                 hint="run `cascade init` there",
             )
+        permissions.require(engine.root, engine.config)
         self._verifier = Verifier(engine.root, engine.config, has_consent=True)
         self._starts, self._lock = Starts(engine.root), asyncio.Lock()
         self._last: str | None = None

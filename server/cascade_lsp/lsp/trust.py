@@ -12,6 +12,7 @@ from cascade_lsp.config import files, paths
 from cascade_lsp.config.settings import Check, Config
 from cascade_lsp.errors import ConfigError
 from cascade_lsp.lsp.editor import Editor
+from cascade_lsp.run import permissions
 from cascade_lsp.workspace.identity import created_after, identity
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,11 @@ class Trust:
         self._asking = asyncio.Lock()
 
     def covers(self, config: Config) -> bool:
-        if self._editor.trusts or not config.gate.checks:
+        if not config.gate.checks:
+            return True
+        if permissions.missing(self._root, config):  # An editor's trust was given without seeing these.
+            return False
+        if self._editor.trusts:
             return True
         fingerprint = self._fingerprint(config)
         if fingerprint == self._allowed:
@@ -50,6 +55,7 @@ class Trust:
         return stored == fingerprint
 
     def grant(self, config: Config) -> None:
+        permissions.grant(self._root, permissions.missing(self._root, config))
         self._allowed = self._fingerprint(config)
         try:
             files.write_text(self._file, self._allowed)
@@ -65,6 +71,8 @@ class Trust:
             if self._declined == fingerprint and not again:
                 return False
             wish = f"{paths.PROJECT_FILE} in {self._root} wants to run {_described(config)}."
+            if lacking := permissions.missing(self._root, config):
+                wish += f" {permissions.wish(lacking)}."
             otherwise = f'To allow its checks, choose the code action "{ACTION}". {wish}'
             if await self._editor.ask(f"{wish} Allow it?", (ALLOW, NOT_NOW), otherwise) == ALLOW:
                 self.grant(config)

@@ -1,33 +1,38 @@
 """What the user must agree to before a model's code runs: no confinement, or checks that use the network."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from cascade_lsp.config.paths import PROJECT_FILE, state_dir
+from cascade_lsp.config.paths import PROJECT_FILE
 from cascade_lsp.config.settings import Check, Config
-from cascade_lsp.config.storage import write_atomically
-from cascade_lsp.errors import ConfigError, WorkspaceError
+from cascade_lsp.errors import ConfigError
 from cascade_lsp.events import Emit, Notice
 from cascade_lsp.gate import network
 from cascade_lsp.gate.gate import Gate
+from cascade_lsp.run import permissions
 from cascade_lsp.run.questions import Ask, Question
-from cascade_lsp.workspace.identity import identity
 from cascade_lsp.workspace.scratch import Scratch
 
 STOP, RUN_UNCONFINED = "Stop", "Run unconfined"
 KEEP_BLOCKED, ALLOW = "Keep it blocked", "Allow the network"
+TRUST = "Allow"
 _HOW = f"if a model's code may change the data there, set `network = true` for that check in {PROJECT_FILE}"
 
 
 async def require_confinement(config: Config, scratch: Scratch, ask: Ask | None) -> None:
-    """Raises unless a model's code will be confined, or the user has agreed that it is not."""
+    """Raises unless a model's code will be confined, or the user has agreed to each way that it is not."""
+    root = scratch.workspace
+    if not (config.agent.run_command or config.gate.checks):
+        return
+    if ask and (lacking := permissions.missing(root, config)):
+        text = f"{permissions.wish(lacking)}. Allow that in this workspace from now on?"
+        if await ask(Question(text, (STOP, TRUST))) == TRUST:
+            permissions.grant(root, lacking)
+    permissions.require(root, config)
     runs_code = config.agent.run_command or any("completion" in check.on for check in config.gate.checks)
     if scratch.mechanism.name or config.workspace.isolation == "copy" or not runs_code:
         return
-    repository = hashlib.sha256(str(identity(scratch.workspace)).encode()).hexdigest()
-    agreed = state_dir(scratch.workspace) / "unconfined" / repository[:32]
-    if agreed.exists():
+    if permissions.is_granted(root, permissions.UNCONFINED):
         return
     problem = f"cannot be confined on this machine ({scratch.mechanism.refused})"
     text = (
@@ -38,12 +43,10 @@ async def require_confinement(config: Config, scratch: Scratch, ask: Ask | None)
         raise ConfigError(
             f"checks {problem}, so no code from a model was run",
             code="no_sandbox",
-            hint='to run them with all your rights, set isolation = "copy" under [workspace]',
+            hint='to run them with all your rights, set isolation = "copy" under [workspace] '
+            "in your user config",
         )
-    try:
-        write_atomically(agreed, b"")
-    except OSError as error:
-        raise WorkspaceError(f"cannot write {agreed}: {error.strerror}", code="state_unwritable") from error
+    permissions.grant(root, [permissions.UNCONFINED])
 
 
 async def settle_network(checks: Sequence[Check], scratch: Scratch, gate: Gate, ask: Ask | None) -> bool:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from cascade_lsp.config import files, layers
+from cascade_lsp.config import layers
 from cascade_lsp.config.layers import Overrides
 from cascade_lsp.config.paths import PROJECT_FILE
-from cascade_lsp.config.settings import Config, ProjectFile
+from cascade_lsp.config.settings import Config
 from cascade_lsp.errors import ConfigError
 from cascade_lsp.gate import roles, runner
 from cascade_lsp.verify.base import Base
@@ -42,13 +42,11 @@ def fault_in_config(root: Path, base: Base) -> str | None:
     return None
 
 
-def _before(root: Path, base: Base) -> ProjectFile | None:
+def _before(root: Path, base: Base) -> Config | None:
     if not (old := base.files.get(PROJECT_FILE)):
         return None
     try:
-        before = files.validate(
-            ProjectFile, layers.project_layer(root / PROJECT_FILE, roles.text(old.content))
-        )
+        before = layers.load(root, project_text=roles.text(old.content))
         runner.validate(before.gate.checks)
     except ConfigError:  # The change may be the one that repairs it.
         return None

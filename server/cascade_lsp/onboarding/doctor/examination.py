@@ -17,6 +17,7 @@ from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.onboarding import detect
 from cascade_lsp.onboarding.doctor import agents, checks, confinement, missing_tests, models, sight
 from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
+from cascade_lsp.run import permissions
 from cascade_lsp.run.setup import missing_lanes
 from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.scratch import Scratch, as_saved, lease
@@ -53,6 +54,11 @@ async def examine(
         yield Diagnosis(
             "config", "gate", "warning", "no check runs the code", "add the project's tests as a check"
         )
+    try:
+        permissions.require(root, config)
+    except ConfigError as error:
+        yield Diagnosis.of(error, "config", "trust")
+        return
     try:
         async with lease(root, config.workspace, secrets=config.secret_variables, emit=emit) as scratch:
             yield confinement.explain(scratch, config.workspace)
