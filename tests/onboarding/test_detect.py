@@ -250,6 +250,20 @@ def test_an_existing_config_is_never_lost(tmp_path):
     assert [(tmp_path / f"cascade.toml.bak{n}").read_text() for n in ("", 2)] == ["# older\n", "# mine\n"]
 
 
+def test_a_replaced_config_passes_on_its_safeguards_even_if_the_rest_is_wrong(tmp_path):
+    old = {
+        "route": {"mode": "primary", "challenge": "never", "confirm_escalation": True},
+        "limits": {"cost_usd": "little"},
+        "workspace": {"private": ["clients/**"], "isolation": "copy"},
+        "gate": {"protect": "fixtures/**", "checks": [{"nmae": "old"}]},
+    }
+    write_config(tmp_path, detect.checks(write(tmp_path, {**CALC, "cascade.toml": old})), replace=True)
+    new = layers.load(tmp_path)
+    assert (new.route.mode, new.route.challenge, new.route.confirm_escalation) == ("primary", "never", True)
+    assert (new.workspace.private, new.gate.protect) == (("clients/**",), ("fixtures/**",))
+    assert (new.workspace.isolation, new.limits.cost_usd, len(new.gate.checks)) == ("auto", 2, 1)
+
+
 @given(st.text(min_size=1), st.text())
 def test_any_name_or_command_stays_one_value_in_the_file(name, run):
     keys = {"run": run, "env": {"A": run}, "paths": [run]}

@@ -2,13 +2,25 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from cascade_lsp.config import files, paths
-from cascade_lsp.config.settings import Check
-from cascade_lsp.errors import UsageError
+from cascade_lsp.config.settings import Check, ProjectFile
+from cascade_lsp.errors import ConfigError, UsageError
 from cascade_lsp.onboarding import detect, installer, template, trial
 from cascade_lsp.onboarding.project import Proposal
+
+_SAFEGUARDS = (
+    ("route", "mode"),
+    ("route", "challenge"),
+    ("route", "confirm_escalation"),
+    ("limits", "cost_usd"),
+    ("workspace", "private"),
+    ("gate", "protect"),
+)
+"""They limit what models see, change and spend, so a new file takes them over from the one it replaces."""
 
 
 async def set_up(
@@ -35,7 +47,7 @@ def write_config(
 ) -> Path:
     """A replaced file is kept beside the new one."""
     file = root / paths.PROJECT_FILE
-    text = template.render(checks, primary, escalation, installer.command(root))
+    text = template.render(checks, primary, escalation, installer.command(root), _safeguards(file))
     if not replace:
         require_no_config(root)
     elif file.exists():
@@ -46,6 +58,21 @@ def write_config(
             raise UsageError(f"{file} cannot be copied to {backup.name}: {error.strerror}") from None
     files.write_text(file, text)
     return file
+
+
+def _safeguards(file: Path) -> dict[str, dict[str, Any]]:
+    """Those of the old file, even if another part of it is wrong."""
+    try:
+        old = files.parse(files.read_text(file), file)
+    except ConfigError:
+        return {}
+    kept: dict[str, dict[str, Any]] = {}
+    for table, key in _SAFEGUARDS:
+        with suppress(LookupError, TypeError, ConfigError):
+            setting = {key: old[table][key]}
+            files.validate(ProjectFile, {table: setting})
+            kept.setdefault(table, {}).update(setting)
+    return kept
 
 
 def require_no_config(root: Path) -> None:

@@ -11,25 +11,25 @@ from cascade_lsp.onboarding.project import Proposal
 _PAGE = """\
 # Cascade's settings for this project.
 
-[route]
+[route]{route}
 # Each is provider/name. If unset, your user config decides.
 {primary}
 {escalation}
 # confirm_escalation = true  # ask before code goes to the escalation model
 
-[limits]
+[limits]{limits}
 # cost_usd = {cost:.2f}  # a project can only lower your spending cap
 
-[workspace]
+[workspace]{workspace}
 {install}  # for the copy, if you agree, when a change alters a dependency list
 # include = [".env.test"]  # ignored files that the checks need
 # private = ["secrets/**"]  # never shown to a model, in addition to .env and key files
 
-[gate]
+[gate]{gate}
 # on_save = false  # keep the editor from running checks when you save
-# protect = ["fixtures/**"]  # no model may change these, in addition to tests and their configuration
+# protect = ["fixtures/**"]  # no model may change these, in addition to the checks' settings
 
-# A change is verified when these pass. They run in order and stop at the first failure.
+# Every change must pass these. They run in order and stop at the first failure.
 # `paths` says which saves start a check; on = ["completion"] stops a slow check from running on save.
 
 {checks}"""
@@ -42,9 +42,18 @@ _NONE_FOUND = """\
 
 
 def render(
-    proposals: Sequence[Proposal], primary: str | None, escalation: str | None, install: str | None = None
+    proposals: Sequence[Proposal],
+    primary: str | None,
+    escalation: str | None,
+    install: str | None = None,
+    kept: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> str:
+    """`kept` holds further settings, by table."""
+    settings = dict.fromkeys(("route", "limits", "workspace", "gate"), "")
+    for table, keys in (kept or {}).items():
+        settings[table] = "".join(f"\n{line}" for line in _lines(keys))
     return _PAGE.format(
+        **settings,
         install=_lines({"install": install})[0] if install else '# install = "make deps"',
         primary=_lane("primary", primary, "tries first: cheap or local"),
         escalation=_lane("escalation", escalation, "takes over when the checks fail"),
