@@ -208,6 +208,15 @@ def test_a_key_reaches_its_provider_and_nothing_else(server, project, home, monk
     assert done.returncode == 1 and not any("key-0123456789" in text for text in written)
 
 
+def test_the_shared_flags_may_stand_before_the_command(project):
+    def output(*arguments):
+        done = subprocess.run([CASCADE, *arguments], cwd=project.parent, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    assert "No runs yet" in output("-v", "-C", project.name, "report")
+    assert "nowhere is not a folder" in output("-C", "nowhere", "report")
+
+
 def test_help_version_and_completion():
     def output(*arguments):
         return subprocess.run([CASCADE, *arguments], capture_output=True, text=True, check=True).stdout

@@ -17,12 +17,12 @@ HELP = """A cheap model tries first, your own checks judge it, and a frontier mo
 
 For example,
 
-    cascade init                           find this project's checks, and choose the models
-    cascade run "fix the failing test"     do a task; a verified change is applied
-    cascade undo                           take it back
-    cascade reject --why "..."             take it back, and redo it on the escalation model
-    cascade ask "how does this work?"      answer from the code
-    cascade report                         see what the cascade saves and costs
+    cascade init                        find the checks, and choose the models
+    cascade run "fix the failing test"  do a task; a verified change is applied
+    cascade undo                        take it back
+    cascade reject --why "..."          redo it on the escalation model
+    cascade ask "how does this work?"   answer from the code
+    cascade report                      see what the cascade saves and costs
 """
 # Each command's module, which is imported only when it is needed.
 COMMANDS = {
@@ -78,10 +78,9 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
 
 def dispatch(arguments: list[str]) -> int:
     terminal.prepare()
-    if arguments[:1] in (
-        ["run"],
-        ["ask"],
-    ):  # `-` is the usual way to ask for standard input, which is the default.
+    arguments = _command_first(arguments)
+    # `-` is the usual way to ask for standard input, which is the default.
+    if arguments[:1] in (["run"], ["ask"]):
         arguments = [argument for argument in arguments if argument != "-"]
     named = [name for name in arguments[:1] if name in COMMANDS]
     try:
@@ -101,6 +100,14 @@ def dispatch(arguments: list[str]) -> int:
         logging.getLogger(__name__).debug("The fault's origin:", exc_info=True)
         place = f"{error.filename}: " if error.filename else ""
         return _failed(WorkspaceError(f"{place}{error.strerror or error}"), arguments)
+
+
+def _command_first(arguments: list[str]) -> list[str]:
+    """The flags that all commands share may stand before the command, as in `git -C DIR status`."""
+    at = 0
+    while at < len(arguments) and arguments[at] in ("-C", "-v", "--verbose"):
+        at += 2 if arguments[at] == "-C" else 1
+    return [*arguments[at : at + 1], *arguments[:at], *arguments[at + 1 :]]
 
 
 def _failed(error: CascadeError, arguments: list[str]) -> int:

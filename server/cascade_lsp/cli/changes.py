@@ -50,7 +50,7 @@ def apply(
     json: Json = False,
     common: Common = COMMON,
 ) -> int:
-    """Apply a run's change, merged with any newer edits. If files have changed, the gate runs again."""
+    """Apply a run's change, merged with any newer edits. The gate runs again first."""
     engine = common.engine()
     # A file may be named as it is from here, or as the diff names it.
     places = {name: common.path(name).resolve() for name in only or ()}
