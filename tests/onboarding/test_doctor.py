@@ -171,6 +171,13 @@ async def test_one_models_trouble_is_named_and_the_other_is_still_tried(tmp_path
     assert len(server.calls("large")) == 1
 
 
+@pytest.mark.parametrize(("challenge", "faults"), [("auto", 1), ("never", 0)])
+async def test_a_challenger_is_tried_if_a_run_would_use_it(tmp_path, challenge, faults):
+    route = {**PAIR, "challenger": "box/absent", "challenge": challenge}
+    found = await troubles(project(tmp_path, check=None, route=route))
+    assert sum(trouble.startswith("fault model box/absent") for trouble in found) == faults
+
+
 async def test_a_model_without_tools_is_tried_with_text(tmp_path, server):
     server.script("small", Status(400, "small does not support tools"), Say("ready"))
     first = await anext(examination := examine(project(tmp_path)))

@@ -72,10 +72,10 @@ async def examine(
 
 def _models(config: Config) -> list[str]:
     route = config.route
-    primary_lane = [*route.primary, route.judge] if route.mode != "escalation" else []
-    return list(
-        dict.fromkeys(filter(None, [*primary_lane, (route.mode != "primary" and route.escalation) or None]))
-    )
+    used = [*route.primary, route.judge] if route.mode != "escalation" else []
+    used += [route.escalation] if route.mode != "primary" else []
+    used += [route.challenger] if route.challenge != "never" else []
+    return list(dict.fromkeys(filter(None, used)))
 
 
 async def _examine_check(
