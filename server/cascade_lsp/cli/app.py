@@ -26,8 +26,8 @@ For example,
 """
 # Each command's module, which is imported only when it is needed.
 COMMANDS = {
-    "init": "setup",
-    "doctor": "setup",
+    "init": "init",
+    "doctor": "doctor",
     "trust": "trust",
     "run": "run",
     "ask": "talk",

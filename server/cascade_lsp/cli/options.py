@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document and nothing else.")]
+Primary = Annotated[str | None, Parameter(help="The model that tries first, as provider/name.")]
+Escalation = Annotated[str | None, Parameter(help="The model that takes over, as provider/name.")]
 RunId = Annotated[str | None, Parameter(help="A run, such as r7. By default, the latest.")]
 
 

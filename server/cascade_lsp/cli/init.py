@@ -1,30 +1,22 @@
-"""`cascade init` and `cascade doctor`."""
+"""`cascade init`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from cascade_lsp.cli import models, status, terminal, trust
-from cascade_lsp.cli.options import COMMON, Common, Json, until_done
-from cascade_lsp.cli.progress import MARKS, Progress
+from cascade_lsp.cli.options import COMMON, Common, Escalation, Primary, until_done
 from cascade_lsp.config import layers, paths
-from cascade_lsp.config.layers import Overrides
 from cascade_lsp.errors import UsageError
 from cascade_lsp.models.catalog import offers
 from cascade_lsp.onboarding import detect, trial
-from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
-from cascade_lsp.onboarding.doctor.examination import examine
 from cascade_lsp.onboarding.init import next_backup, require_no_config, write_config
 from cascade_lsp.onboarding.project import Proposal
 from cascade_lsp.run.setup import missing_lanes
 
-Primary = Annotated[str | None, Parameter(help="The model that tries first, as provider/name.")]
-Escalation = Annotated[str | None, Parameter(help="The model that takes over, as provider/name.")]
 _ALL, _SOME, _NONE = "Use them all", "Pick among them", "Stop, and write nothing"
 _MODELS_LISTED = 12
-_MARKS = {"ok": MARKS["passed"], "warning": MARKS["skipped"], "fault": MARKS["failed"]}
 
 
 def init(
@@ -115,38 +107,3 @@ def _with_answer(check: Proposal, *, asks: bool) -> Proposal:
         return check
     answer = asks and terminal.choose(f"{check.name}: {check.offer.question}", ("No", "Yes"))
     return check.with_option(check.offer.option, answer == "Yes")
-
-
-def doctor(
-    *, primary: Primary = None, escalation: Escalation = None, json: Json = False, common: Common = COMMON
-) -> int:
-    """Try the models, each check and the scratch copy, and say how to fix each fault.
-
-    It makes one short call to each model. The exit status is 1 if there is a fault.
-    """
-    found = until_done(
-        _examine(common.root(), {"route": {"primary": primary, "escalation": escalation}}, json)
-    )
-    faults, warnings = (sum(d.health == health for d in found) for health in ("fault", "warning"))
-    if json:
-        terminal.document({"healthy": not faults, "diagnoses": [diagnosis.to_json() for diagnosis in found]})
-    elif faults:
-        terminal.say(f"\n{faults} fault{'s' * (faults > 1)} to fix.", "red")
-    else:
-        remark = f", with {warnings} warning{'s' * (warnings > 1)}" if warnings else ""
-        terminal.say(f'\nReady{remark}. Try: cascade run "your task"', "green")
-    return status.FAILED if faults else status.OK
-
-
-async def _examine(root: Path, overrides: Overrides, json: bool) -> list[Diagnosis]:
-    found = []
-    async with Progress(quiet=True) as progress:
-        async for diagnosis in examine(root, overrides, progress):
-            found.append(diagnosis)
-            if not json:
-                progress.clear()
-                mark, style = _MARKS[diagnosis.health]
-                terminal.say(f"{mark} {diagnosis.area} {diagnosis.subject}: {diagnosis.detail}", style)
-                if diagnosis.mend:
-                    terminal.say(f"    To fix: {diagnosis.mend}")
-    return found
