@@ -24,7 +24,7 @@ def view(run: Run, at_work: Attempt | None, reword: Reword) -> dict[str, Any]:
         **run.to_json(),
         "title": words.first_line(run.task.text),
         "task": own_words(run),
-        "context": list(run.task.files),
+        "context": list(dict.fromkeys(run.task.files)),
         "follows": run.task.follows,
         "started": run.started,
         "reason": reword(run.reason),
