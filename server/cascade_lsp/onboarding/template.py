@@ -56,7 +56,7 @@ def render(
         **settings,
         install=_lines({"install": install})[0] if install else '# install = "make deps"',
         primary=_lane("primary", primary, "tries first: cheap or local"),
-        escalation=_lane("escalation", escalation, "takes over when the checks fail"),
+        escalation=_lane("escalation", escalation, "tests its change, and takes over if that fails"),
         cost=Limits().cost_usd,
         checks="\n".join(map(_check, proposals)) or _NONE_FOUND,
     )
