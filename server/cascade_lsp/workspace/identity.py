@@ -5,6 +5,7 @@ import os
 import struct
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 # From linux/fcntl.h and linux/stat.h.
@@ -38,8 +39,13 @@ def _created(path: Path) -> float | None:
     # On Linux, os.stat leaves the creation time out. An old C library has no statx.
     answer = ctypes.create_string_buffer(_STATX_SIZE)
     with suppress(AttributeError):
-        failed = ctypes.CDLL(None).statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, answer)
+        failed = _libc().statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, answer)
         if not failed and struct.unpack_from("=I", answer)[0] & _STATX_BTIME:
             seconds, nanoseconds = struct.unpack_from("=qI", answer, _BTIME_OFFSET)
             return float(seconds + nanoseconds / 1e9)
     return None
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)

@@ -1,7 +1,6 @@
 """The ignored files that checks may read although they are not in the snapshot: data, not build output."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from cascade_lsp.config.settings import WorkspaceSettings
@@ -25,24 +24,26 @@ def find(root: Path, listing: Listing, settings: WorkspaceSettings, *, built: bo
     excluded = [glob[1:] for glob in settings.include if glob.startswith("!")]
     withheld = Globs(glob.removeprefix("./") for glob in (*excluded, *settings.private, *settings.keep))
 
-    def below(folder: str) -> Iterator[str]:
-        for entry, kind in listing.remembered.get(folder, (0, 0, {}))[2].items():
-            name, is_folder = entry.rstrip("/"), entry.endswith("/")
-            path = f"{folder}/{name}".removeprefix("/")
-            if kind not in ("ignored", "searched") or path in listing.dependencies:
-                continue
-            if name in CACHES or name in VERSION_CONTROL or name.endswith(TEMPORARY):
-                continue
-            if holds_secrets(path) or withheld.covers(path, is_folder):
-                continue
-            if is_folder and os.path.exists(root / path / "CACHEDIR.TAG"):
-                continue
-            if not built and (_BUILD_OUTPUT.decide(name, is_folder) or _is_program(root / path)):
-                continue
-            others = (*listing.files, *listing.dependencies) if kind == "searched" else ()
-            yield from below(path) if any(other.startswith(f"{path}/") for other in others) else [path]
+    def is_data(path: str, is_folder: bool) -> bool:
+        name = path.rpartition("/")[2]
+        if path in listing.dependencies or name in CACHES or name in VERSION_CONTROL:
+            return False
+        if name.endswith(TEMPORARY) or holds_secrets(path) or withheld.covers(path, is_folder):
+            return False
+        if is_folder and os.path.exists(root / path / "CACHEDIR.TAG"):
+            return False
+        return built or not (_BUILD_OUTPUT.decide(name, is_folder) or _is_program(root / path))
 
-    return [path for folder in listing.folders for path in below(folder)]
+    found: list[str] = []
+    folders = list(listing.folders)  # Joined by each ignored folder that also holds included files.
+    for folder in folders:
+        for entry, kind in listing.remembered.get(folder, (0, 0, {}))[2].items():
+            if kind not in ("ignored", "searched"):
+                continue
+            if is_data(path := f"{folder}/{entry}".strip("/"), entry.endswith("/")):
+                others = (*listing.files, *listing.dependencies) if kind == "searched" else ()
+                (folders if any(other.startswith(f"{path}/") for other in others) else found).append(path)
+    return found
 
 
 def _is_program(path: Path) -> bool:
