@@ -114,7 +114,10 @@ class Scratch:
         return {path: end for path, end in ends.items() if end not in ends}
 
     def is_private(self, path: str) -> bool:
-        return any(holds_secrets(p) or self._private.covers(p) for p in {path, self._view.followed(path)})
+        if holds_secrets(path) or self._private.covers(path):
+            return True
+        end = self._view.followed(path)
+        return end != path and (holds_secrets(end) or self._private.covers(end))
 
     @cached_property
     def private_files(self) -> frozenset[str]:

@@ -65,8 +65,10 @@ class View:
 
     def followed(self, path: str) -> str:
         """Where a link leads; any other path as it is."""
+        if (entry := self.entries.get(path)) is None or entry.mode != LINK:
+            return path
         try:
-            return self.resolve(path) if path in self.entries and self.entries[path].mode == LINK else path
+            return self.resolve(path)
         except Refused:
             return path
 

@@ -4,6 +4,9 @@ It starts for every command, so it imports nothing but the lightest parts of the
 It does not choose which files are safe: it carries out a plan that Cascade has written.
 """
 
+TYPE_CHECKING = False
+"""In place of the one in `typing`, which takes as long to import as all the rest."""
+
 FAILURE = "cascade launcher: "
 """Starts its output if it could not confine the command, and so did not run it."""
 FOR_COMMAND = "FOR_COMMAND_"

@@ -1,14 +1,16 @@
 """Confines itself as the plan says, starts the command, and ends with the command's status."""
 
+from __future__ import annotations
+
 import _thread
 import errno
 import marshal
 import os
-from collections.abc import Callable
 
 from cascade_lsp.workspace.confinement.launcher import (
     FAILURE,
     FOR_COMMAND,
+    TYPE_CHECKING,
     attributes,
     kernel,
     landlock,
@@ -16,6 +18,9 @@ from cascade_lsp.workspace.confinement.launcher import (
     seccomp,
 )
 from cascade_lsp.workspace.confinement.launcher.sockets import SocketRules
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _SIGKILL, _SIGPIPE, _SIGXFSZ = 9, 13, 25
 _FAILED, _CANNOT_RUN, _NOT_FOUND = 125, 126, 127

@@ -1,12 +1,20 @@
 """Has the kernel pause a command at certain calls, and ask us whether each may go on."""
 
+from __future__ import annotations
+
 import ctypes
 import errno
 import os
 import struct
-from collections.abc import Callable, Collection
 
+from cascade_lsp.workspace.confinement.launcher import TYPE_CHECKING
 from cascade_lsp.workspace.confinement.launcher.kernel import call
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
+
+    Decide = Callable[[str, int, int, list[int]], int]
+    """From the call's name, the process, its open memory and the arguments: 0 to go on, or else an errno."""
 
 # Each machine's code for its calls, and its number for `seccomp`. The tables below follow this order.
 _MACHINES = {"x86_64": (0xC000003E, 317), "aarch64": (0xC00000B7, 277)}
@@ -40,9 +48,6 @@ _NUMBER, _ARCHITECTURE, _SIXTH_ARGUMENT = 0, 4, 56
 _ALLOW, _ASK, _UNSUPPORTED = 0x7FFF0000, 0x7FC00000, 0x50000 | errno.ENOSYS
 _SET_FILTER, _NEW_LISTENER, _UNINTERRUPTED = 1, 1 << 3, 1 << 5
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
-
-Decide = Callable[[str, int, int, list[int]], int]
-"""From the call's name, the process, its open memory and the arguments: 0 to go on, or else an errno."""
 
 
 def install(calls: Collection[str], strict: bool) -> int:

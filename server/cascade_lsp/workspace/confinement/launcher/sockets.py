@@ -1,10 +1,16 @@
 """Lets a command reach the servers that it has started, and no others. Notes the others that it tries."""
 
+from __future__ import annotations
+
 import errno
 import os
 import struct
 import sys
-from collections.abc import Callable
+
+from cascade_lsp.workspace.confinement.launcher import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _UNSPECIFIED, _UNIX, _IPV4, _IPV6, _NETLINK = 0, 1, 2, 10, 16
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
