@@ -1,6 +1,7 @@
 """Outside agents in a run: the user's consent to one, and what stands behind each model id."""
 
 from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
 
 from cascade_lsp.config import agents, paths
 from cascade_lsp.config.providers import ModelRef
@@ -10,19 +11,23 @@ from cascade_lsp.events import Emit
 from cascade_lsp.models.model import Model
 from cascade_lsp.run.budget import Budget
 from cascade_lsp.run.questions import Ask, Question
-from cascade_lsp.workers.outside.session import OutsideAgent
+
+if TYPE_CHECKING:
+    from cascade_lsp.workers.outside.session import OutsideAgent
 
 STOP, TURN_ON = "Stop", "Turn it on"
 
 
-async def opened(stack: AsyncExitStack, ref: ModelRef, budget: Budget, emit: Emit) -> Model | OutsideAgent:
+async def opened(stack: AsyncExitStack, ref: ModelRef, budget: Budget, emit: Emit) -> "Model | OutsideAgent":
     if ref.provider.is_agent:
+        from cascade_lsp.workers.outside.session import OutsideAgent
+
         return OutsideAgent(ref, budget)
     return await stack.enter_async_context(Model(ref, emit, cap=budget.cap))
 
 
-def as_judge(model: Model | OutsideAgent | None) -> Model | None:
-    if isinstance(model, OutsideAgent):
+def as_judge(model: "Model | OutsideAgent | None") -> Model | None:
+    if model is not None and not isinstance(model, Model):
         raise ConfigError(f"the judge must be a model, and {model.ref.id} is a coding agent")
     return model
 

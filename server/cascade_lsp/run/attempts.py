@@ -8,6 +8,7 @@ from cascade_lsp.events import Lane
 from cascade_lsp.gate.results import Verdict
 from cascade_lsp.models.cap import CapReached
 from cascade_lsp.models.messages import Message
+from cascade_lsp.models.model import Model
 from cascade_lsp.record.runs import Attempt, total
 from cascade_lsp.run.challenges import Permit
 from cascade_lsp.run.preparation import Prepared
@@ -15,8 +16,6 @@ from cascade_lsp.run.setup import Setup
 from cascade_lsp.run.watchdog import Watchdog
 from cascade_lsp.workers.agent.loop import Agent
 from cascade_lsp.workers.assignment import Assignment
-from cascade_lsp.workers.outside.session import OutsideAgent
-from cascade_lsp.workers.outside.worker import AgentWorker
 from cascade_lsp.workers.worker import Worker, ends_with_question
 from cascade_lsp.workspace.changes import ChangeSet
 
@@ -40,7 +39,9 @@ class LiveAttempt:
         self._first_cost, self._started = len(setup.budget.costs), setup.clock.seconds
 
     def _worker_for(self, setup: Setup, assignment: Assignment) -> Worker:
-        if isinstance(self._model, OutsideAgent):
+        if not isinstance(self._model, Model):
+            from cascade_lsp.workers.outside.worker import AgentWorker
+
             parts = (self._model, assignment, setup.scratch, setup.gate)
             return AgentWorker(*parts, setup.config.gate.checks, setup.config.limits, setup.emit)
         return Agent(

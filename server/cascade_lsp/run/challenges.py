@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from cascade_lsp.config.settings import Config
 from cascade_lsp.errors import ModelError, Refused
@@ -18,12 +19,12 @@ from cascade_lsp.routing.challenges import is_settled
 from cascade_lsp.run.budget import Budget
 from cascade_lsp.run.task_gate import TaskGate
 from cascade_lsp.workers.challenger import prompts
-from cascade_lsp.workers.challenger.loop import Challenger
-from cascade_lsp.workers.challenger.outside import AgentChallenger
 from cascade_lsp.workers.challenger.submissions import Answer
-from cascade_lsp.workers.outside.session import OutsideAgent
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
+
+if TYPE_CHECKING:
+    from cascade_lsp.workers.outside.session import OutsideAgent
 
 Permit = Callable[[str, str], Awaitable[bool]]
 """Takes a model and the reason. Returns whether the task and its code may be sent to that model."""
@@ -34,7 +35,7 @@ class Challenges:
         self,
         config: Config,
         task: Task,
-        model: Model | OutsideAgent | None,
+        model: "Model | OutsideAgent | None",
         scratch: Scratch,
         gate: TaskGate,
         budget: Budget,
@@ -94,7 +95,7 @@ class Challenges:
 
     async def _challenge(
         self,
-        model: Model | OutsideAgent,
+        model: "Model | OutsideAgent",
         changes: ChangeSet,
         verdict: Verdict,
         so_far: Verdict,
@@ -139,12 +140,15 @@ class Challenges:
         subject = prompts.Subject(self._task.text, changes, shown, so_far.unreached_lines, *where)
         try:
             parts = (subject, self._scratch, submit)
-            challenger = (
-                AgentChallenger(model, *parts, count=usages.append, emit=self._emit)
-                if isinstance(model, OutsideAgent)
-                else Challenger(model, *parts, charge=charge, emit=self._emit)
-            )
-            await challenger.run(self._config.limits)
+            if isinstance(model, Model):
+                from cascade_lsp.workers.challenger.loop import Challenger
+
+                await Challenger(model, *parts, charge=charge, emit=self._emit).run(self._config.limits)
+            else:
+                from cascade_lsp.workers.challenger.outside import AgentChallenger
+
+                agent = AgentChallenger(model, *parts, count=usages.append, emit=self._emit)
+                await agent.run(self._config.limits)
         except ModelError as error:
             return ended(last, str(error)), last
         except asyncio.CancelledError:

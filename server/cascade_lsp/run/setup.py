@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cascade_lsp.config import paths
 from cascade_lsp.config.settings import Config
@@ -27,9 +27,11 @@ from cascade_lsp.run.preparation import Preparation
 from cascade_lsp.run.questions import Ask
 from cascade_lsp.run.task_gate import TaskGate
 from cascade_lsp.workers.assignment import Assignment
-from cascade_lsp.workers.outside.session import OutsideAgent
 from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.scratch import Scratch, lease
+
+if TYPE_CHECKING:
+    from cascade_lsp.workers.outside.session import OutsideAgent
 
 T = TypeVar("T")
 
@@ -53,7 +55,7 @@ class Setup:
 
     config: Config
     assignment: Assignment
-    models: Mapping[str, Model | OutsideAgent]
+    models: Mapping[str, "Model | OutsideAgent"]
     judge: Model | None
     scratch: Scratch
     gate: TaskGate
