@@ -38,6 +38,22 @@ def test_the_agent_is_sent_back_for_its_own_failure_and_not_for_the_users(tmp_pa
     assert tree(root) == before
 
 
+def test_the_users_edits_between_turns_are_not_the_agents(tmp_path):
+    root = write(tmp_path / "project", FILES)
+    for files in ({}, OWN_WORK, BREAK):
+        assert send(edit(root, files), "UserPromptSubmit") == send(root, "Stop") == {}
+
+
+@pytest.mark.parametrize("has_stopped", [False, True], ids=["interrupted", "a subagent goes on"])
+def test_a_new_prompt_does_not_excuse_edits_that_were_never_judged(tmp_path, has_stopped):
+    root = write(tmp_path / "project", FILES)
+    send(root, "UserPromptSubmit")
+    if has_stopped:
+        assert send(root, "Stop", background_tasks=[{"type": "subagent"}]) == {}
+    send(edit(root, BREAK), "UserPromptSubmit")
+    assert send(root, "Stop")["decision"] == "block"
+
+
 async def test_with_no_start_the_base_is_head_and_the_blocks_come_to_an_end(tmp_path):
     event = HookEvent("Stop", "one", edit(repository(tmp_path), BREAK), "")
     for _ in range(stop.MAX_BLOCKS):

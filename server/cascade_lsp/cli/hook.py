@@ -16,7 +16,7 @@ from cascade_lsp.hooks.event import Agent
 
 _NEXT = {
     "claude": "They apply from Claude Code's next session.",
-    "codex": "Codex skips hooks until you trust them: start it here, and review both under /hooks.",
+    "codex": "Codex skips hooks until you trust them: start it here, and review them under /hooks.",
 }
 
 
@@ -57,7 +57,7 @@ def _answer(agent: Agent, common: Common) -> dict[str, str]:
     if os.environ.get("CASCADE_NO_HOOKS"):
         return {}
     # The agent waits for the start hook, which needs none of the gate.
-    if event.name == events.START:
+    if event.name in (events.START, events.PROMPT):
         from cascade_lsp.hooks import start
 
         start.note(event)
@@ -75,9 +75,9 @@ def _install(agent: Agent, common: Common) -> int:
 
     root = common.root()
     if install(root, agent):
-        terminal.say(f"Added the start and Stop hooks to {root / FILES[agent]}. {_NEXT[agent]}")
+        terminal.say(f"Added the hooks to {root / FILES[agent]}. {_NEXT[agent]}")
     else:
-        terminal.say(f"{root / FILES[agent]} already has both hooks.")
+        terminal.say(f"{root / FILES[agent]} already has the hooks.")
     if not (root / PROJECT_FILE).exists():
         terminal.tell("They do nothing until this project has checks; `cascade init` finds them.", "yellow")
     return status.OK

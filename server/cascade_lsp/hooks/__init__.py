@@ -1,1 +1,1 @@
-"""The gate inside another coding agent, through that agent's start and Stop hooks."""
+"""The gate inside another coding agent, through that agent's hooks."""

@@ -10,7 +10,7 @@ from cascade_lsp.config.paths import PROJECT_FILE, workspace_root
 from cascade_lsp.errors import UsageError
 
 Agent = Literal["claude", "codex"]
-START, STOP = "SessionStart", "Stop"
+START, PROMPT, STOP = "SessionStart", "UserPromptSubmit", "Stop"
 MAX_BYTES = 16 * 2**20
 
 
@@ -21,6 +21,8 @@ class HookEvent:
     root: Path
     source: str
     """Why a session starts: `startup`, `resume`, `clear` or `compact`."""
+    goes_on: bool = False
+    """At a Stop: its subagents are still at work. A shell, such as a dev server's, does not count."""
 
 
 def read(content: bytes, agent: Agent, folder: Path) -> HookEvent:
@@ -31,6 +33,7 @@ def read(content: bytes, agent: Agent, folder: Path) -> HookEvent:
             data.get(key) or "" for key in ("hook_event_name", "session_id", "cwd", "source")
         )
         root = workspace_root(folder / cwd)
+        goes_on = any(task.get("type") != "shell" for task in data.get("background_tasks") or ())
     except (ValueError, AttributeError, TypeError, RecursionError):
         name = ""
     if not name:
@@ -46,4 +49,4 @@ def read(content: bytes, agent: Agent, folder: Path) -> HookEvent:
         and (project := os.environ.get("CLAUDE_PROJECT_DIR"))
     ):
         root = workspace_root(Path(project))
-    return HookEvent(str(name), f"{agent} {session}", root, str(source))
+    return HookEvent(str(name), f"{agent} {session}", root, str(source), goes_on)

@@ -1,4 +1,4 @@
-"""Adds the two hooks to a project's settings for an agent, and keeps all else in that file."""
+"""Adds the hooks to a project's settings for an agent, and keeps all else in that file."""
 
 import json
 import re
@@ -11,15 +11,15 @@ from typing import Any
 from cascade_lsp.config import files
 from cascade_lsp.config.storage import write_atomically
 from cascade_lsp.errors import ConfigError
-from cascade_lsp.hooks.event import START, STOP, Agent
+from cascade_lsp.hooks.event import PROMPT, START, STOP, Agent
 
 FILES = {"claude": ".claude/settings.json", "codex": ".codex/hooks.json"}
-_SECONDS = {START: 120, STOP: 1800}
+_SECONDS = {START: 120, PROMPT: 120, STOP: 1800}
 """The Stop hook may run the whole suite several times."""
 
 
 def install(root: Path, agent: Agent) -> bool:
-    """False if both were there."""
+    """False if all were there."""
     file = root / FILES[agent]
     text = files.read_text(file)
     try:

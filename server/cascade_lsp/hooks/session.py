@@ -16,6 +16,8 @@ class Session:
     """The tree that the agent's work is compared with."""
     blocks: int = 0
     """How many times in a row it has been sent back."""
+    is_at_work: bool = False
+    """A turn has begun, and no Stop has ended it."""
 
 
 def load(event: HookEvent) -> Session:

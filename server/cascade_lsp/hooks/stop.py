@@ -37,10 +37,12 @@ async def judge(event: HookEvent) -> Reply:
         return Reply()
     base = starts.base(before.start) if before.start else commits.read(root, "HEAD")
     if base and not (base.files or base.others or before.blocks):
+        if before.is_at_work:
+            session.save(event, replace(before, is_at_work=event.goes_on))
         return Reply()
-    now = starts.keep()
+    after = Session(starts.keep(), is_at_work=event.goes_on)
     if not base:
-        session.save(event, Session(now))
+        session.save(event, after)
         return Reply(for_user="Cascade did not check this turn: its snapshot is no longer in the cache.")
     # Most turns of a conversation change nothing, and need not wait for these.
     from cascade_lsp.verify import summary
@@ -55,7 +57,7 @@ async def judge(event: HookEvent) -> Reply:
             session.save(event, replace(before, blocks=before.blocks + 1))
             return Reply(for_agent=_brief(result))
         lines.insert(1, f"The agent was sent back {MAX_BLOCKS} times, and has not fixed it.")
-    session.save(event, Session(now))
+    session.save(event, after)
     return Reply(for_user="\n".join(lines))
 
 
