@@ -88,6 +88,16 @@ def test_renaming_changes_only_the_top_level_model(before, after):
     )
 
 
+def test_a_stored_note_opens_only_whole_and_only_for_its_own_conversation():
+    raw = json.dumps({"model": "auto", "messages": [{"role": "user", "content": "Fix it."}]}).encode()
+    mine, other = (read_turn(OPENAI, raw, {}, {"authorization": key}) for key in ("mine", "other"))
+    stored = hand_over.sealed(mine, "it loops")
+    assert hand_over.note_for(mine, stored).text.endswith("it loops")
+    assert hand_over.note_for(other, stored) is None
+    flipped = f"{stored[:-9]}{'B' if stored[-9] == 'A' else 'A'}{stored[-8:]}"
+    assert [hand_over.note_for(mine, bad) for bad in (flipped, stored[:-4], "7 a b", "text")] == [None] * 4
+
+
 @settings(max_examples=150)
 @given(st.lists(MESSAGES, min_size=1, max_size=3), st.sampled_from(["system", "tools", "stop"]), VALUES)
 def test_a_request_of_any_shape_is_fitted_or_refused_and_never_changed(messages, key, value):
