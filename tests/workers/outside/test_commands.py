@@ -85,6 +85,34 @@ async def test_new_deleted_and_binary_files_are_kept(engine_for):
 
 
 @SANDBOXES
+async def test_it_sees_no_secret_in_a_public_file_and_its_edits_keep_them(isolation, engine_for):
+    secret, shapeless = "Zk8Qw3Rt7Yp1Xc5V", "lq72mzp90xk41vbd"
+    settings = f"\ufeffport: 1\r\npassword: {secret}\r\n"
+    files = {"a.yml": settings, "b.yml": settings, "old.yml": settings + "# old\r\n"}
+    files |= {"notes.md": f"Use {shapeless}.\n", ".env": f"API_TOKEN={shapeless}\n"}
+    # Reversed, since what it says is hidden too.
+    engine = engine_for(
+        f"{FIX}; sed -i 's/port: 1/port: 2/' a.yml; mv old.yml new.yml; rev *.yml *.md", files
+    )
+    for _ in ("searched", "cached"):
+        run = await engine.run(TASK)
+        assert run.message.count("neddih") == 4
+        assert secret[::-1] not in run.message and shapeless[::-1] not in run.message
+        assert {change.path: change.after for change in run.attempts[0].changes} == {
+            "calc.py": FIXED.encode(),
+            "a.yml": settings.replace("port: 1", "port: 2").encode(),
+            "old.yml": None,
+            "new.yml": files["old.yml"].encode(),
+        }
+
+
+async def test_an_edit_that_would_lose_a_secret_is_refused(engine_for):
+    script = f"{FIX}; echo 'password: ********' > a.yml"
+    run = await engine_for(script, {"a.yml": "password: Zk8Qw3Rt7Yp1Xc5V\n"}).run(TASK)
+    assert run.outcome == "failed" and "a.yml: the secret after `password: ` would be lost" in run.reason
+
+
+@SANDBOXES
 async def test_it_may_refresh_its_login_and_change_nothing_else(isolation, engine_for, user, monkeypatch):
     old, new = ({"access_token": token} for token in ("0ld-t0ken-9f8e7d6c5b4a", "n3w-t0ken-1a2b3c4d5e6f"))
     write(user, {".mine/auth.json": json.dumps(old), ".mine/hooks": "none", ".ssh/id": "only-in-ssh"})

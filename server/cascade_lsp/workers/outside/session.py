@@ -18,6 +18,7 @@ from cascade_lsp.models.cap import CapReached
 from cascade_lsp.redaction import hide, known
 from cascade_lsp.redaction.placeholders import TAGGED
 from cascade_lsp.workers.outside import bill, faults, home
+from cascade_lsp.workers.outside.masks import Masks
 from cascade_lsp.workers.outside.presets import command_for
 from cascade_lsp.workers.outside.transcript import Transcript
 from cascade_lsp.workspace import guest
@@ -79,7 +80,8 @@ class Session:
         if self._is_past_cap:
             raise CapReached("reached the spending cap, so the agent was not started", hint=CapReached.hint)
         self._emit(Activity(f"starting {self._ref.provider_name}"))
-        async with guest.beside(self._scratch, self.edits.changes, self._command.withholds) as copy:
+        masks = await off_loop(partial(Masks, self._scratch, self.edits.changes))
+        async with guest.beside(self._scratch, masks.start, self._command.withholds) as copy:
             self._folders.insert(0, copy.site.files)
             with ExitStack() as stack:
                 self._pay, self._steps = (
@@ -94,7 +96,7 @@ class Session:
                     self._charge(has_ended=True)
                     stack.close()
                     keys = {*known.in_environment(env), *(self._login.secrets if self._login else ())}
-                    self.edits = _without_secrets(await copy.edits(), keys)
+                    self.edits = _without_secrets(masks.lifted(await copy.edits()), keys)
         return self._ending(done, limits)
 
     def _prepare(
