@@ -28,8 +28,7 @@ UNCONFINED = Permission("unconfined", 'run a model\'s code with all your rights 
 
 
 def wanted(config: Config) -> list[Permission]:
-    is_copy = config.workspace.isolation == "copy"
-    found = [UNCONFINED] if is_copy and layers.load(None).workspace.isolation != "copy" else []
+    found = [UNCONFINED] if config.workspace.isolation == "copy" and not _user_never_confines() else []
     for check in config.gate.checks:
         name = repr(check.name)
         if check.network:
@@ -75,6 +74,13 @@ def grant(root: Path, permissions: Iterable[Permission]) -> None:
 def revoke(root: Path) -> None:
     if (folder := _folder(root)).exists():
         shutil.rmtree(folder)
+
+
+def _user_never_confines() -> bool:
+    try:
+        return layers.load(None).workspace.isolation == "copy"
+    except ConfigError:  # An editor goes on with the last good config while this one is broken.
+        return False
 
 
 def _folder(root: Path) -> Path:
