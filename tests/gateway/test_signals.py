@@ -94,6 +94,17 @@ def test_only_a_new_failure_latches_and_the_strong_target_is_told_of_it(start, m
     assert gateway.ask(session="next").source == "escalation_weak"
 
 
+def test_what_the_user_breaks_between_requests_does_not_latch(start, models, workspace):
+    gateway, tools = start(router=NO_JUDGE, escalation=gated(workspace)), rig.tools("openai", "bash")
+    gateway.ask(tools=tools)
+    projects.write(workspace, {"calc.py": projects.BROKEN})
+    assert gateway.ask("openai", LATER, tools=tools).source == "escalation_weak"
+    projects.write(workspace, {"test_new.py": "def test_new():\n    assert 0\n"})
+    at_work = [*LATER, *tool_turns("openai", ("t1", "touch", ""))[len(TASK) :]]
+    assert gateway.ask("openai", at_work, tools=tools).source == "escalation_latch"
+    assert "test_new" in models.calls("large")[0].text
+
+
 @pytest.mark.parametrize(
     ("files", "told"),
     [

@@ -136,6 +136,36 @@ def test_a_messages_request_becomes_a_chat_completion(start, models):
     }
 
 
+@pytest.mark.parametrize(
+    ("client", "tool"),
+    [
+        ("anthropic", {"type": "web_search_20250305", "name": "web_search"}),
+        ("responses", {"type": "web_search"}),
+    ],
+)
+def test_a_search_that_the_target_cannot_run_is_refused_and_not_made_up(start, models, client, tool):
+    answer = start("openai").post(client, tools=[tool])
+    assert answer.status_code == 400 and "its vendor runs" in answer.text
+    assert not models.calls()
+
+
+@pytest.mark.parametrize(("client", "kind"), [("openai", "responses"), ("responses", "openai")])
+def test_strict_schemas_stay_strict_between_openais_formats(start, models, client, kind):
+    function, shape = ({"name": "answer", key: SCHEMA, "strict": True} for key in ("parameters", "schema"))
+    written = {
+        "openai": {
+            "tools": [{"type": "function", "function": function}],
+            "response_format": {"type": "json_schema", "json_schema": shape},
+        },
+        "responses": {
+            "tools": [{"type": "function", **function}],
+            "text": {"format": {"type": "json_schema", **shape}},
+        },
+    }
+    start(kind).post(client, **written[client])
+    assert models.calls("small")[0].body.items() >= written[kind].items()
+
+
 def test_a_chat_completion_becomes_a_messages_request(start, models):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,QUJD"}}
     messages = [{"role": "developer", "content": "Be brief"}, *tool_turns("openai", ("t1", "ls", "a.py"))]

@@ -94,6 +94,9 @@ class RequestAdapter:
     def _translated(self, turn: TurnRequest, body: Json, changes: set[str]) -> Json:
         target = self.target
         prompt = turn.format.read(body)
+        # Such as an agent's web search. With no tool, the model would make the results up.
+        if body.get("tools") and not prompt.tools and prompt.tool_choice != "none":
+            raise UsageError("a request whose only tools are those that its vendor runs")
         messages = target.kept.restored(turn, prompt.messages) if turn.format is OPENAI else prompt.messages
         prompt = replace(prompt, messages=[Message(m.role, self._sendable(m.parts)) for m in messages])
         if target.format is not ANTHROPIC:

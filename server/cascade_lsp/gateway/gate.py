@@ -9,6 +9,7 @@ from pathlib import Path
 from cascade_lsp.engine import Engine
 from cascade_lsp.errors import CascadeError, ConfigError
 from cascade_lsp.gateway.exchange import Exchange
+from cascade_lsp.gateway.turn import TurnRequest
 from cascade_lsp.gateway.wire import reading
 from cascade_lsp.run import permissions
 from cascade_lsp.verify.judging import Verifier
@@ -53,13 +54,14 @@ class GateSignal:
 
     async def baseline(self, exchange: Exchange) -> None:
         """Keeps the tree from before the agent's first edit. The agent is not to blame for that."""
-        if exchange.conversation.gated_tree is not None:
+        is_first = exchange.conversation.gated_tree is None
+        if not (is_first or _takes_up_work(exchange.turn)):
             return
         if self._first:
             await asyncio.shield(self._first)
         with self._faults_logged():
             # A conversation that began before the gateway saw it may have edited the tree already.
-            earlier = self._last if reading.opening(exchange.turn.messages)[1] else None
+            earlier = self._last if is_first and reading.opening(exchange.turn.messages)[1] else None
             await self._remember(exchange, earlier or await asyncio.to_thread(self._starts.keep))
 
     async def new_failure(self, exchange: Exchange) -> str | None:
@@ -100,6 +102,17 @@ class GateSignal:
             yield
         except (CascadeError, OSError) as error:
             log.warning("The gate of %s could not run: %s", self._verifier.root, error)
+
+
+def _takes_up_work(turn: TurnRequest) -> bool:
+    """Whether the agent had finished, and the user asks for more. What has changed since is then the user's.
+
+    Not so for an agent without tools, such as Aider: it makes its edits after its last word.
+    """
+    if turn.agent or not turn.body.get("tools"):
+        return False
+    answers = (message for message in reversed(turn.messages) if message.role == "assistant")
+    return (last := next(answers, None)) is not None and not last.calls
 
 
 def _brief(result: Verification) -> str:

@@ -75,9 +75,7 @@ def _priced(entry: _UnpricedCall) -> GatewayCall:
     at, route, role, model, source, usage, frontier, seconds = entry
     cost_usd = prices.billed(model, usage)
     frontier_usd = cost_usd if model.id == frontier.id else prices.cost(frontier, usage, one_call=True)
-    if role in (
-        "dropped",
-        "judge",
-    ):  # Without the gateway there would be none: they count against the saving.
+    # Without the gateway there would be none: they count against the saving.
+    if role in ("dropped", "judge"):
         frontier_usd = 0.0
     return GatewayCall(at, route, role, model.id, source, usage, cost_usd, frontier_usd, seconds)

@@ -109,6 +109,8 @@ class Tool:
     description: str | None
     schema: Json | None
     cache: Json | None = None
+    strict: bool = False
+    """By OpenAI's rules for a strict schema, here and in `Prompt`. Anthropic has other rules."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ class Prompt:
     effort: str | None = None
     schema: Json | None = None
     """Of the answer."""
+    strict: bool = False
     stream: bool = False
     cache: Json | None = None
 

@@ -34,6 +34,7 @@ def read(body: Json) -> Prompt:
     if isinstance(choice, dict) and choice["type"] == "allowed_tools":
         names = [tool["function"]["name"] for tool in choice["allowed_tools"]["tools"]]
         tools, choice = [tool for tool in tools if tool.name in names], choice["allowed_tools"]["mode"]
+    shape = (body.get("response_format") or {}).get("json_schema") or {}
     return Prompt(
         messages(body),
         tools=tools,
@@ -45,7 +46,8 @@ def read(body: Json) -> Prompt:
         top_p=body.get("top_p"),
         stop=[body["stop"]] if isinstance(body.get("stop"), str) else body.get("stop") or (),
         effort=body.get("reasoning_effort"),
-        schema=((body.get("response_format") or {}).get("json_schema") or {}).get("schema"),
+        schema=shape.get("schema"),
+        strict=shape.get("strict") is True,
         stream=bool(body.get("stream")),
         cache=body.get("cache_control"),
     )
@@ -94,7 +96,8 @@ def _read_tool(tool: Json) -> Tool:
     if "function" not in tool:
         raise UsageError(f"a tool of type `{tool.get('type')}`")
     function = tool["function"]
-    return Tool(function["name"], function.get("description"), function.get("parameters"), _marker(tool))
+    about = function.get("description"), function.get("parameters")
+    return Tool(function["name"], *about, _marker(tool), strict=function.get("strict") is True)
 
 
 def _marker(holder: Json) -> Json | None:
@@ -113,7 +116,7 @@ def write(prompt: Prompt) -> Json:
             heard = []
         else:
             heard += message.parts
-    shape = {"type": "json_schema", "json_schema": {"name": "answer", "schema": prompt.schema}}
+    shape = given(name="answer", schema=prompt.schema, strict=prompt.strict or None)
     request = given(
         messages=[*said, *_user(heard)],
         max_tokens=prompt.max_tokens,
@@ -121,7 +124,7 @@ def write(prompt: Prompt) -> Json:
         top_p=prompt.top_p,
         stop=prompt.stop[:_MAX_STOPS] or None,
         reasoning_effort=prompt.effort,
-        response_format=shape if prompt.schema else None,
+        response_format={"type": "json_schema", "json_schema": shape} if prompt.schema else None,
     )
     if prompt.stream:
         request |= {"stream": True, "stream_options": {"include_usage": True}}
@@ -184,5 +187,10 @@ def _part(part: Content) -> Json:
 
 
 def _tool(tool: Tool) -> Json:
-    function = given(name=tool.name, description=tool.description or None, parameters=tool.schema)
+    function = given(
+        name=tool.name,
+        description=tool.description or None,
+        parameters=tool.schema,
+        strict=tool.strict or None,
+    )
     return {"type": "function", "function": function}

@@ -52,6 +52,7 @@ def read(body: Json) -> Prompt:
     if isinstance(choice, dict) and choice["type"] == "allowed_tools":
         names = [_name(tool) for tool in choice["tools"]]
         offered, choice = [tool for tool in offered if tool.name in names], choice["mode"]
+    shape = (body.get("text") or {}).get("format") or {}
     return Prompt(
         messages(body),
         tools=offered,
@@ -62,7 +63,8 @@ def read(body: Json) -> Prompt:
         temperature=body.get("temperature"),
         top_p=body.get("top_p"),
         effort=(body.get("reasoning") or {}).get("effort"),
-        schema=((body.get("text") or {}).get("format") or {}).get("schema"),
+        schema=shape.get("schema"),
+        strict=shape.get("strict") is True,
         stream=bool(body.get("stream")),
     )
 
@@ -120,7 +122,7 @@ def _read_part(part: Json) -> Content:
 def write(prompt: Prompt) -> Json:
     system, rest = prompt.split()
     # The API's default is a strict schema, which few clients' schemas are.
-    shape = {"type": "json_schema", "name": "answer", "schema": prompt.schema, "strict": False}
+    shape = {"type": "json_schema", "name": "answer", "schema": prompt.schema, "strict": prompt.strict}
     request = given(
         instructions=joined(system) or None,
         input=[item for message in rest for item in _items(message)],
@@ -202,5 +204,9 @@ def _part(part: Content) -> Json | None:
 def _tool(tool: Tool) -> Json:
     schema = tool.schema or {"type": "object", "properties": {}}
     return given(
-        type="function", name=tool.name, description=tool.description or None, parameters=schema, strict=False
+        type="function",
+        name=tool.name,
+        description=tool.description or None,
+        parameters=schema,
+        strict=tool.strict,
     )

@@ -51,10 +51,11 @@ def flattened(tools: Iterable[Json], namespace: str | None = None) -> Iterator[O
             yield from flattened(tool["tools"], tool["name"])
         elif kind in ("function", "custom") or (kind == SEARCH and tool.get("execution") == "client"):
             name = tool.get("name", SEARCH)
-            about = (
+            words, schema = (
                 _free_text(tool) if kind == "custom" else (tool.get("description"), tool.get("parameters"))
             )
-            yield OfferedTool(kind, name, namespace, Tool(flat_name(namespace, name), *about))
+            function = Tool(flat_name(namespace, name), words, schema, strict=tool.get("strict") is True)
+            yield OfferedTool(kind, name, namespace, function)
         elif kind in _BUILT_IN:
             raise UsageError(f"a tool of type `{kind}`")
 
