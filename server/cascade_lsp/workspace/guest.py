@@ -9,19 +9,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import Any
 
 from cascade_lsp.errors import Refused
-from cascade_lsp.workspace import disk, slots
+from cascade_lsp.workspace import disk, sites, slots
 from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.confinement import places
 from cascade_lsp.workspace.confinement.mechanism import find
 from cascade_lsp.workspace.git import Repository
 from cascade_lsp.workspace.ignore import CACHES, VERSION_CONTROL, is_environment
-from cascade_lsp.workspace.isolation import Isolated
 from cascade_lsp.workspace.private import holds_secrets
-from cascade_lsp.workspace.redirect import Redirected, place_of_copy
-from cascade_lsp.workspace.restricted import Restricted
 from cascade_lsp.workspace.sandbox import Sandboxed
 from cascade_lsp.workspace.scratch import Scratch
 from cascade_lsp.workspace.snapshot import LINK
@@ -45,20 +41,13 @@ class GuestCopy:
         self._host, self._view = host, copy.copy(view)
         self._withheld = withheld
         self._view.entries = {p: entry for p, entry in view.entries.items() if not self._is_withheld(p)}
-        kind = "sandbox" if mechanism.name == "namespaces" else "restricted" if mechanism.name else "copy"
-        root = host.workspace
+        kind, root = sites.kind_for(mechanism), host.workspace
         slot = stack.enter_context(slots.claim(root, f"agent-{kind}")).resolve()
-        common: dict[str, Any] = {"workspace": root, "top": site.top, "secrets": site.secrets, "slot": slot}
-        common |= {"tmp": slot / "tmp", "cache": slot / "cache"}
         # A repository's history may hold what a private file holds.
-        common |= {"listing": replace(site.listing, repositories=[]), "has_history": False}
-        self.site: Isolated
-        if kind == "sandbox":
-            self.site = Sandboxed(files=slot / "tree" / root.name, **common)
-        else:
-            files = place_of_copy(slot, root, site.top)
-            self.site = (Restricted if mechanism.name else Redirected)(files=files, **common)
-        self.site.cache.mkdir(exist_ok=True)
+        self.site = sites.site_in(
+            slot, kind, root, site.top, replace(site.listing, repositories=[]), site.secrets
+        )
+        self.site.has_history = False
         self._scratch = Scratch(self._view, self.site, settings, mechanism)
         self._start = ChangeSet()
 

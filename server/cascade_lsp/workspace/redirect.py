@@ -29,11 +29,6 @@ _LOCK_FILE = re.compile(r"[.-]lock(\.json|\.yaml)?$|\.sum$")
 _MAX_NEIGHBOURS = 1000
 
 
-def place_of_copy(slot: Path, workspace: Path, top: Path) -> Path:
-    """Deep enough that the repository around the workspace, and the folder around that, fit above it."""
-    return slot / "tree" / workspace.relative_to(top.parent)
-
-
 @dataclass(kw_only=True)
 class Redirected(Isolated):
     _environments: dict[Path, Path] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Event
-from typing import Any, Literal
+from typing import Literal
 
 from cascade_lsp.config.paths import cache_home
 from cascade_lsp.config.settings import WorkspaceSettings
@@ -18,7 +18,7 @@ from cascade_lsp.errors import ConfigError, UsageError, WorkspaceError
 from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.redaction.known import MAX_FILE_BYTES
 from cascade_lsp.redaction.output import Secrets
-from cascade_lsp.workspace import dependencies, disk, environment, ignored_data, slots
+from cascade_lsp.workspace import dependencies, disk, environment, ignored_data, sites, slots
 from cascade_lsp.workspace.capture import differences
 from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.confinement.mechanism import Mechanism, find
@@ -27,9 +27,6 @@ from cascade_lsp.workspace.installation import INSTALLED, Installation, is_lock_
 from cascade_lsp.workspace.isolation import Isolated
 from cascade_lsp.workspace.private import holds_secrets
 from cascade_lsp.workspace.process import Completed
-from cascade_lsp.workspace.redirect import Redirected, place_of_copy
-from cascade_lsp.workspace.restricted import Restricted
-from cascade_lsp.workspace.sandbox import Sandboxed
 from cascade_lsp.workspace.secrets import gather, settings_files
 from cascade_lsp.workspace.site import Command, Site, in_place
 from cascade_lsp.workspace.snapshot import LINK, Entry, Snapshot
@@ -323,27 +320,14 @@ def _open(
             hint="work in a project's own folder, or set CASCADE_HOME to a folder outside it",
         )
     mechanism = confinement(settings)
-    kind = "sandbox" if mechanism.name == "namespaces" else "restricted" if mechanism.name else "copy"
+    kind = sites.kind_for(mechanism)
     # Checks on save have a copy of their own, or a run that starts during one would find no warm copy.
     slot = stack.enter_context(slots.claim(root, f"saved-{kind}" if unchanged else kind)).resolve()
     snapshot = Snapshot(root, slot, settings.include, stop)
     repository = snapshot.rules.repository()
-    top = repository.top if repository else root
-    common: dict[str, Any] = {
-        "workspace": root,
-        "tmp": slot / "tmp",
-        "cache": slot / "cache",
-        "secrets": secrets,
-    }
-    common |= {"slot": slot, "listing": snapshot.listing, "top": top}
+    site = sites.site_in(slot, kind, root, repository.top if repository else root, snapshot.listing, secrets)
     if mechanism.name:
-        common["data"] = ignored_data.find(root, snapshot.listing, settings, built=unchanged)
-    site: Isolated
-    if kind == "sandbox":
-        site = Sandboxed(files=slot / "tree" / root.name, **common)
-    else:
-        site = (Restricted if mechanism.name else Redirected)(files=place_of_copy(slot, root, top), **common)
+        site.data = ignored_data.find(root, snapshot.listing, settings, built=unchanged)
     scratch = Scratch(View(snapshot, buffers), site, settings, mechanism)
-    for folder in (site.cache, scratch.cache):
-        folder.mkdir(exist_ok=True)
+    scratch.cache.mkdir(exist_ok=True)
     return scratch
