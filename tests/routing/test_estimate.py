@@ -18,6 +18,7 @@ def used(verdict, tokens):
         ([used("failed", 7), large(cost=3.0)], 3.0),
         ([used("failed", 7), large(cost=None)], None),
         ([used("passed", 7)], 7),
+        ([used("passed", 0)], None),
         ([used("failed", 100), used("passed", 7)], 7),
         ([used("passed", 7), used("failed", 100)], 7),
         ([replace(used("failed", 7), cost_usd=0.5), replace(used("error", 0), cost_usd=0.0)], 0.5),

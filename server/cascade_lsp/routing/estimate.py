@@ -20,4 +20,5 @@ def frontier_only(attempts: Sequence[Attempt], price_tokens: Callable[[Usage], f
     if escalated or not delivered:
         # To get nothing cheaply is no saving, and an outage's $0 is no price to compare with.
         return total(attempt.cost_usd for attempt in attempts)
-    return price_tokens(delivered[-1].usage)
+    usage = delivered[-1].usage
+    return price_tokens(usage) if usage.input_tokens else None  # Some coding agents report no tokens.
