@@ -1,5 +1,6 @@
 """The checks in the user's own tree, and the command, pytest and junit kinds against their real tools."""
 
+import re
 import sys
 
 import pytest
@@ -106,6 +107,7 @@ async def test_pytest_gives_every_outcome_whatever_its_options(tmp_path, options
         ("my app/test_é.py::test_raises", "my app/test_é.py", 11),
     ]
     assert result.findings[1].message == "ZeroDivisionError: division by zero"
+    assert re.findall(r"^> +(.*)", result.findings[1].detail, re.M)[-1] == "return a / b"
     assert [(place.path, place.line) for place in result.findings[1].related] == [("my app/calc.py", 2)]
 
 

@@ -25,7 +25,7 @@ class Runs(list):
 
     @property
     def whole(self):
-        return [job.stage for job in self if job.only is None]
+        return [job.stage for job in self if job.only is None and not job.lists_only]
 
 
 @pytest.fixture
@@ -57,9 +57,40 @@ def verified(server, tmp_path, runs):
 @KINDS
 async def test_an_apply_after_an_unrelated_save_runs_the_suite_once(verified, runs, tmp_path, kind):
     engine = await verified(kind)
-    write(tmp_path, {"notes.py": "X = 1\n", "test_mine.py": "def test_mine():\n    pass\n"})
+    write(tmp_path, {"notes.py": "X = 1\n", "README.md": "Sums.\n"})
     run = await engine.apply()
     assert (run.applied, run.evidence, runs.whole) == (True, "proven", ["attempt"])
+
+
+CASES = """import calc, pytest
+
+@pytest.mark.parametrize("n", [n for n in {} if n == 0 or calc.add(n, n) == 0])
+def test_case(n):
+    pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "saved"),
+    [
+        ("pytest", {"test_cases.py": CASES.format([0, 1])}),
+        ("pytest", {"table.py": "ROWS = [0, 1]\n"}),
+        ("command", {"test_cases.py": CASES.format([0, 1])}),
+    ],
+    ids=["in a test", "in a module that a test reads", "under a command"],
+)
+async def test_a_saved_case_that_the_change_makes_vanish_stops_the_apply(verified, tmp_path, kind, saved):
+    files = {"table.py": "ROWS = [0]\n", "test_cases.py": CASES.format("__import__('table').ROWS")}
+    engine = await verified(kind, files)
+    write(tmp_path, saved)
+    assert not (await engine.apply()).applied
+
+
+async def test_pytest_only_lists_its_tests_to_find_those_that_a_save_added(verified, runs, tmp_path):
+    engine = await verified()
+    write(tmp_path, {"test_mine.py": "def test_mine():\n    pass\n"})
+    assert (await engine.apply()).applied
+    assert (runs.whole, sum(job.lists_only for job in runs)) == (["attempt"], 1)
 
 
 SKIPPED_BY_THE_FIX = """import calc, pytest
@@ -187,6 +218,28 @@ async def test_a_new_test_cannot_hide_a_break_from_a_test_far_away(tmp_path, run
     assert verdict.status != "passed" and "test_rate" in f"{verdict.reason} {verdict.brief}"
 
 
+@pytest.mark.parametrize(
+    "tests",
+    [
+        added("import taxes; taxes.RATES.update(vat=20)"),
+        added("import taxes.usual"),
+        {"test_a.py": "import taxes.usual\n" + SHOP["test_a.py"]},
+    ],
+    ids=["its state", "a late import", "an import"],
+)
+@pytest.mark.parametrize("options", [[], ["-p", "xdist", "-n", "1"]], ids=["alone", "under xdist"])
+async def test_a_new_test_cannot_hide_a_break_through_a_library(tmp_path, runs, tests, options):
+    library = {"taxes/__init__.py": "RATES = {}\n", "taxes/usual.py": "from . import *\nRATES['vat'] = 20\n"}
+    env = {"PYTHONPATH": str(write(tmp_path / "site-packages", library))}
+    shop = {
+        "shop.py": "import taxes\n" + SHOP["shop.py"].replace("RATES['vat']", "taxes.RATES.get('vat', 20)")
+    }
+    check = {**PYTEST, "run": PYTEST["run"] + options, "env": {**PYTEST.get("env", {}), **env}}
+    change = {"shop.py": ("20)", "21)"), **tests}
+    verdict = await judge(write(tmp_path / "shop", {**SHOP, **shop}), change, [check])
+    assert verdict.status == "failed" and "test_rate" in verdict.brief
+
+
 async def test_a_new_test_that_breaks_a_later_one_fails(tmp_path, runs):
     verdict = await judge(write(tmp_path, SHOP), {**HALVE, **added("shop.RATES.update(vat=0)")})
     assert [finding.id for finding in verdict.failures] == ["test_z.py::test_rate"]
@@ -202,6 +255,8 @@ async def test_a_new_test_that_breaks_a_later_one_fails(tmp_path, runs):
         "open('left.txt', 'w').close()",
         "__import__('decimal').getcontext().prec = 3",
         "__import__('random').seed(1)",
+        "__import__('contextvars').ContextVar('mode').set(1)",
+        "import xml.dom.pulldom",
         "__import__('logging').getLogger('shop').setLevel(50)",
     ],
 )
@@ -233,14 +288,23 @@ async def test_a_long_suite_refuses_what_a_short_one_does(name, sample, runs):
 
 
 @pytest.mark.parametrize(
-    "change",
-    [{"shop.py": ("x / 2", "x / 3")}, {**HALVE, "test_b.py": "def test_b():\n    assert 0\n"}],
+    ("change", "starts"),
+    [({"shop.py": ("x / 2", "x / 3")}, 3), ({**HALVE, "test_b.py": "def test_b():\n    assert 0\n"}, 2)],
     ids=["an old test", "a new test"],
 )
-async def test_a_failing_attempt_needs_no_whole_run(tmp_path, runs, change, monkeypatch):
+async def test_a_failing_attempt_needs_no_whole_run(tmp_path, runs, change, starts, monkeypatch):
     monkeypatch.setattr(nearby, "SHARE", 1)
     verdict = await judge(write(tmp_path, SHOP), change)
-    assert (verdict.status, runs.whole, len(runs)) == ("failed", ["baseline"], 4)
+    assert (verdict.status, runs.whole, len(runs)) == ("failed", ["baseline"], 1 + starts)
+
+
+async def test_the_same_failure_in_a_later_attempt_starts_the_runner_once(tmp_path, runs, monkeypatch):
+    monkeypatch.setattr(nearby, "SHARE", 1)
+    async with gate_at(write(tmp_path, SHOP)) as gate:
+        for wrong_half in ("x / 4", "x * 0.25"):
+            runs.clear()
+            verdict = await gate.judge(edits(tmp_path, {"shop.py": ("x / 2", wrong_half)}), existing="fix")
+    assert (verdict.status, len(runs)) == ("failed", 1)
 
 
 @pytest.mark.parametrize(
@@ -310,3 +374,20 @@ async def test_go_runs_its_suite_once_and_then_only_the_packages_that_matter(tmp
         failed = await gate.judge(edits(root, {"sum/sum.go": ("a + b", "a - b")}), existing="fix")
         assert (failed.status, runs.whole) == ("failed", [])
         assert "without the new tests" in (await gate.judge(edits(root, hiding), existing="fix")).reason
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("go")
+async def test_go_does_not_repeat_a_package_for_a_new_test_that_touches_no_state(tmp_path, runs):
+    files = {
+        "sum/sum.go": "package sum\n\nfunc Add(a, b int) int {\n\treturn a + b\n}\n",
+        "sum/z_test.go": go_test("sum", "Slow", "time.Sleep(time.Second)").replace(
+            "\n", '\nimport "time"', 1
+        ),
+    }
+    change = {"sum/sum.go": ("a + b", "b + a"), "sum/a_test.go": go_test("sum", "New", "t.Log(Add(0, 0))")}
+    verdict = await judge(
+        write(tmp_path / "calc", {**GO, **files}), change, [{"name": "tests", "kind": "go"}]
+    )
+    assert (verdict.evidence, runs.whole) == ("unbroken", ["baseline", "attempt"])
+    assert not [test for job in runs for test in job.only or () if test.endswith("TestSlow")]

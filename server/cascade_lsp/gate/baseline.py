@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from cascade_lsp import __version__
 from cascade_lsp.config.settings import Check
+from cascade_lsp.gate import roles
 from cascade_lsp.gate.cache import DiskCache
 from cascade_lsp.gate.checks.registry import kind_named
 from cascade_lsp.gate.comparison import Compared, compare, failures
@@ -19,9 +20,11 @@ from cascade_lsp.gate.renaming import with_old_ids
 from cascade_lsp.gate.results import CheckResult, Finding
 from cascade_lsp.gate.scratch_runner import UNTOUCHED, RunCheck, ScratchRunner, is_test, itemises, selects
 from cascade_lsp.workspace.changes import ChangeSet
+from cascade_lsp.workspace.languages import is_code
 
 KEPT = 48
 """Results of single checks, for each workspace."""
+TREES = 8
 RECHECKED = 20
 """Of the tests that a change seems to break, how many run again on the untouched copy."""
 _ENVIRONMENT = (
@@ -86,13 +89,15 @@ def keep_for_next_run(
 ) -> None:
     """Once the change is applied, the runs that passed it are the baseline of the user's tree."""
     store = _Store(runner, runner.scratch.digest_with(changes))
+    if any(map(_is_suite, runner.checks)):
+        _trees(runner).put(runner.scratch.digest, runner.scratch.file_digests())
     for found in compared:
         result, is_steady = found.result, not (found.flaky or found.result.has_old_ids)
         if kind_named(found.check.kind).checks_all and is_steady and not result.stopped_early:
             store.save(CheckBaseline(replace(result, lines={}), builds=baseline[result.name].builds))
 
 
-async def holds(runner: ScratchRunner, found: Compared) -> bool:
+async def holds(runner: ScratchRunner, found: Compared, changes: ChangeSet, earlier_tree: str) -> bool:
     """For a presumed baseline: whether this tree's own could say no more about the change.
 
     A test that passes with the change needs no baseline. Any other must be known to do the same without it.
@@ -101,9 +106,44 @@ async def holds(runner: ScratchRunner, found: Compared) -> bool:
     skipped = (test for test, now in found.result.tests.items() if now == "skipped")
     if found.difference.new or any(before.tests.get(test) != "skipped" for test in skipped):
         return False
-    return found.result.status == "passed" or (
+    does_as_well = found.result.status == "passed" or (
         found.result.status == "failed" and await _still_fails(runner, found.check, before)
     )
+    return does_as_well and await _has_all_saved_tests(runner, found, changes, earlier_tree)
+
+
+async def _has_all_saved_tests(
+    runner: ScratchRunner, found: Compared, changes: ChangeSet, earlier_tree: str
+) -> bool:
+    """A save may add a test that the change makes vanish. Then neither run has listed it."""
+    then, now = _trees(runner).get(earlier_tree), runner.scratch.file_digests()
+    if not isinstance(then, dict):
+        return False
+    saved = {path for path, _ in then.items() ^ now.items() if not roles.is_doc(path) or roles.is_test(path)}
+    tests = {
+        path for path in saved if roles.is_test(path) or roles.reads_like_tests(path, runner.scratch.original)
+    }
+    if tests.intersection(changes.paths):  # Their new tests would be taken for the change's own.
+        return False
+    check, result = found.check, found.result
+    used = {*result.loaded, *runner.before[check.name].loaded, *changes.paths}
+    shaping = {path for path in saved if path in tests or path in used or not is_code(path)}
+    can_list = kind_named(check.kind).lists and not result.is_plain
+    if not shaping:
+        return True
+    if can_list:
+        listed = await runner.run(check, UNTOUCHED, "recheck", lists_only=True)
+    elif selects(check, result) and shaping <= result.test_files.keys():
+        listed = await runner.run(check, UNTOUCHED, "recheck", only=sorted(shaping))
+    else:
+        return False
+    expected = replace(listed, tests=dict.fromkeys(listed.tests, "passed"))
+    return bool(listed.tests) and listed.tests.keys() <= with_old_ids(expected, result).tests.keys()
+
+
+def _trees(runner: ScratchRunner) -> DiskCache:
+    """The files of each tree on which a change has passed."""
+    return DiskCache(runner.scratch.cache / "trees", TREES)
 
 
 def _is_suite(check: Check) -> bool:

@@ -139,8 +139,9 @@ class Gate:
         target_check = self._on_save_only.get(target.check or "") if target else None
         compared = await tester.run(changes, checks, fix_existing=fix_existing)
         presumed = [found for found in compared if tester.baseline[found.check.name].presumed]
-        if not all([await baselines.holds(tester.runner, found) for found in presumed]):
-            return await self._judge_again(changes, fix_existing, goal, afresh=False)
+        for found in presumed:
+            if not await baselines.holds(tester.runner, found, changes, self._earlier_tree):
+                return await self._judge_again(changes, fix_existing, goal, afresh=False)
         verdict = await decide(
             tester,
             self._protection,

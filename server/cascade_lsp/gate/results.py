@@ -90,6 +90,8 @@ class CheckResult:
     """With `job.watched`: the tests that left nothing behind for later tests."""
     loaded: frozenset[str] = frozenset()
     """Files that the tests are known to have executed, which spares the probe."""
+    imported: frozenset[str] = frozenset()
+    """The modules that were loaded before the first test began."""
     lines: Mapping[str, Lines] = field(default_factory=dict)
     """With `job.collect_lines`: for the changed files. A path that is absent is unknown, not unreached."""
     lines_problem: str = ""

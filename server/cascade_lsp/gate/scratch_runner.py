@@ -40,6 +40,7 @@ class RunCheck(Protocol):
         *,
         only: Sequence[str] | None = None,
         stop_unless: frozenset[str] | None = None,
+        lists_only: bool = False,
         traces_calls: bool = False,
         watched: Mapping[str, frozenset[str]] = {},
     ) -> CheckResult: ...
@@ -63,12 +64,12 @@ class ScratchRunner:
         stage: Stage,
         *,
         only: Sequence[str] | None = None,
-        stop_unless: frozenset[str] | None = None,
+        lists_only: bool = False,
         traces_calls: bool = False,
     ) -> CheckResult:
         """One check on a clean copy, so that no file from an earlier run can affect it."""
         async with self.holding(changes) as run:
-            return await run(check, stage, only=only, stop_unless=stop_unless, traces_calls=traces_calls)
+            return await run(check, stage, only=only, lists_only=lists_only, traces_calls=traces_calls)
 
     @asynccontextmanager
     async def holding(self, changes: ChangeSet) -> AsyncIterator[RunCheck]:
@@ -81,6 +82,7 @@ class ScratchRunner:
             *,
             only: Sequence[str] | None = None,
             stop_unless: frozenset[str] | None = None,
+            lists_only: bool = False,
             traces_calls: bool = False,
             watched: Mapping[str, frozenset[str]] = {},
         ) -> CheckResult:
@@ -96,6 +98,7 @@ class ScratchRunner:
                 changed=changes.paths or None,
                 only=None if only is None else tuple(only),
                 stop_unless=stop_unless,
+                lists_only=lists_only,
                 traces_calls=traces_calls,
                 watched=watched,
                 collect_lines=stage in _ON_THE_CHANGE and is_test(check) and bool(changes),

@@ -4,6 +4,7 @@ A pass always comes from a whole run in the usual order: a test that passes alon
 the tests that run before it.
 """
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -29,6 +30,8 @@ class ChangeTester:
         self._known: dict[tuple[str, str], Compared] = {}
         self._has_failed = {name: set(before.result.failed_tests) for name, before in baseline.items()}
         self._seen_to_pass: set[tuple[str, str | None]] = set()
+        self._seen_to_fail: set[tuple[str, str | None, str]] = set()
+        """Failures that a second run has confirmed, each with its message."""
         self._independent = DiskCache(runner.scratch.cache / "independent", 500)
 
     async def run(
@@ -74,7 +77,9 @@ class ChangeTester:
         # Through the network, a new test can leave something behind that nothing here sees.
         if not self._is_long(check) or check.compare or check.network or parts.altered or not is_plain:
             return None
-        if (exposed := sway.exposed(parts, before, result)) is None:
+        if (
+            exposed := await asyncio.to_thread(sway.exposed, parts, before, result, self.runner.scratch)
+        ) is None:
             return None
         near = nearby.likely_to_fail(
             parts.code, before, fixed, self.runner.scratch.original, nearby.SHARE / 3
@@ -83,6 +88,7 @@ class ChangeTester:
         few = await self.runner.run(check, parts.code, "rerun", only=only)
         agrees = few.tests.items() <= result.tests.items() and not few.timed_out
         agrees &= all(test in few.tests or test in few.test_files for test in only)
+        agrees &= few.lines.keys() >= result.lines.keys()  # Or the probe would stand in for their lines.
         if not agrees or sway.imports_more(parts, before, result, few):
             return None
         known = {*before.tests, *few.tests}
@@ -144,12 +150,16 @@ class ChangeTester:
             return found
         unexplained = [test for test in suspects if test not in self.baseline[check.name].flaky]
         only = unexplained if self._is_long(check) and unexplained else None
-        again = await self.runner.run(check, changes, "rerun", only=only) if suspects else found.result
+        needs_rerun = suspects and not self._has_no_excuse(found, changes)
+        again = await self.runner.run(check, changes, "rerun", only=only) if needs_rerun else found.result
         still_failing = [test for test in only or suspects if flakiness.outcome(test, again) != "passed"]
         if found.is_partial and not await self._is_independent(found, still_failing):
             async with self.runner.holding(changes) as run:
                 found = await self._whole(run, check, changes, fix_existing)
             return await self._confirm(found, changes, fix_existing)
+        if needs_rerun:
+            twice = (finding for finding in found.difference.new if finding.id in still_failing)
+            self._seen_to_fail |= {(check.name, finding.id, finding.message) for finding in twice}
         if still_failing or not suspects:
             return found
         if not await flakiness.is_excused(self.runner, check, changes, unexplained):
@@ -158,6 +168,16 @@ class ChangeTester:
         whole = await self.runner.run(check, changes, "rerun") if only else again
         flaky = tuple(test for test in suspects if flakiness.outcome(test, whole) == "passed")
         return replace(self._compare(check, changes, whole), flaky=flaky)
+
+    def _has_no_excuse(self, found: Compared, changes: ChangeSet) -> bool:
+        """A test that the change adds is its own fault, flaky or not. Nor is a confirmed failure a flake."""
+        before, edited = self.baseline[found.check.name].result, self._protection.suite.parts(changes).tests
+        return any(
+            (found.check.name, finding.id, finding.message) in self._seen_to_fail
+            or (finding.path in edited.paths and finding.id not in before.tests and not before.timed_out)
+            for finding in found.difference.new
+            if finding.id
+        )
 
     async def _is_independent(self, found: Compared, fail_alone: Sequence[str]) -> bool:
         """Whether the failing test gives the same result in part of the suite as in the whole of it."""
@@ -183,7 +203,7 @@ class ChangeTester:
         is_same &= all((finding.id, finding.message) in messages for finding in alone.errors)
         if is_same:
             self._independent.put(key, True)
-            self._seen_to_pass |= {(check.name, test) for test in expected if expected[test] == "passed"}
+            self._seen_to_pass |= {(check.name, test) for test, now in alone.tests.items() if now == "passed"}
         return is_same
 
     def _is_long(self, check: Check) -> bool:

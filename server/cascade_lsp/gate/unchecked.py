@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from cascade_lsp.gate import requirements, roles, skipped, source
 from cascade_lsp.gate.brief import listed
+from cascade_lsp.gate.checks.job import MAX_FINDINGS
 from cascade_lsp.gate.comparison import Compared
 from cascade_lsp.gate.scratch_runner import is_test, itemises
 from cascade_lsp.workspace.changes import Change, ChangeSet
@@ -35,6 +36,8 @@ async def parts(
     for found in compared:
         if dropped := [finding.id or "" for finding in found.difference.dropped]:
             yield f"{listed(dropped)} failed before the change, and no longer exists"
+        if len(found.result.errors) >= MAX_FINDINGS:
+            yield f"the check `{found.check.name}` has too many findings to tell whether one is new"
         if missing := await skipped.for_missing_data(scratch, changes, found):
             test, path = missing
             yield (

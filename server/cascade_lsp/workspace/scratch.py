@@ -68,6 +68,10 @@ class Scratch:
         names += b"installed" * self.is_installed(changes)  # The user's own environment will not have that.
         return hashlib.sha256(names + b"".join([files[path].digest for path in paths])).hexdigest()
 
+    def file_digests(self) -> dict[str, str]:
+        """Short, and only for telling which files differ between two snapshots."""
+        return {path: entry.digest[:8].hex() for path, entry in self._view.entries.items()}
+
     @cached_property
     def _stamp(self) -> str:
         folders = [self.workspace / path for path in sorted(self._site.listing.dependencies)]

@@ -81,6 +81,8 @@ def _narrowed(job: Job, places: GoTests) -> str:
         packages, names = places.selected(job.only)
         pattern = f"^({'|'.join(names)})$"
         flags += [f"-run={pattern}"] if len(pattern) < _MAX_PATTERN else []
+        if job.stage != "challenge":  # The whole run vets. A challenger's test is in no whole run.
+            flags.append("-vet=off")
         rest = _EVERY_PACKAGE.sub(lambda _: as_line(packages), rest, count=1)
     # cmd.exe reads `|` and `^` itself, unless they are quoted.
     words = (f'"{flag}"' if os.name == "nt" else shlex.quote(flag) for flag in flags)

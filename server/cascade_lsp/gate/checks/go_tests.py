@@ -12,12 +12,17 @@ _MODULE = re.compile(r'^\s*module\s+"?([^\s"]+)', re.M)
 _TEST = re.compile(r"^func ((?:Test|Example|Fuzz)\w*)\(", re.M)
 
 
+def module_name(go_mod: bytes) -> str | None:
+    found = _MODULE.search(plain(go_mod, "replace"))
+    return found[1] if found else None
+
+
 def module_of(root: Path, path: str) -> tuple[str, PurePosixPath] | None:
     """The name and folder of the module that holds this file."""
     for folder in PurePosixPath(path).parents:
         file = root / folder / "go.mod"
-        if file.is_file() and (module := _MODULE.search(plain(file.read_bytes(), "replace"))):
-            return module[1], folder
+        if file.is_file() and (name := module_name(file.read_bytes())):
+            return name, folder
     return None
 
 

@@ -50,6 +50,8 @@ class Job:
     """For a kind that `selects`: run just these tests, by the ids that it gave them, or by their file."""
     stop_unless: frozenset[str] | None = None
     """A hint: stop at the first failing test that is not one of these, and set `stopped_early`."""
+    lists_only: bool = False
+    """For a kind that `lists`: find the tests, and report each as skipped."""
     traces_calls: bool = False
     """A hint: list the functions that the tests call, in the result's `called`."""
     watched: Mapping[str, frozenset[str]] = field(default_factory=dict)

@@ -25,6 +25,8 @@ class Kind:
     """The keys that `check.options` may have, and their types."""
     selects: ClassVar[bool] = False
     """It honours `job.only`, so that a failed test can be run again alone."""
+    lists: ClassVar[bool] = False
+    """It honours `job.lists_only`."""
     traces_calls: ClassVar[bool] = False
     """It honours `job.traces_calls`."""
     itemises: ClassVar[bool] = True

@@ -18,12 +18,14 @@ from cascade_lsp.gate.results import SLOW_SECONDS, CheckResult, Finding, TestOut
 
 _PLUGIN = "cascade_pytest_reporter"
 _NO_TESTS = 5
+_SHORT_FRAME = re.compile(r"^\S.*:\d+: in \S+\n {4}(\S.*)", re.M)
 _ERROR_LINE = re.compile(r"^E +(\w[\w.]*(?:Error|Exception|Exit)\b.*)", re.M)
 
 
 class Pytest(Kind):
     default_run = ("python", "-m", "pytest")
     selects = True
+    lists = True
     traces_calls = True
     checks_all = True
 
@@ -76,6 +78,7 @@ def _prepare(job: Job, folder: Path, report: Path) -> dict[str, str]:
         "roots": [os.path.realpath(job.site.files), os.path.realpath(job.site.workspace)],
         "report": str(report),
         "only": job.only,
+        "lists_only": job.lists_only,
         "traces_calls": job.traces_calls,
         "watched": {path: list(ids) for path, ids in job.watched.items()},
         "stop_unless": None if job.stop_unless is None else list(job.stop_unless),
@@ -144,6 +147,7 @@ def _read(records: list[dict[str, Any]], job: Job, unfinished: str) -> CheckResu
         test_files={path: seconds[path] for path in files},
         slow_tests={r["test"]: r["seconds"] for r in records if "test" in r and r["seconds"] >= SLOW_SECONDS},
         loaded=frozenset(path for end in ends for path in end["loaded"]),
+        imported=frozenset(module for record in records for module in record.get("imported", ())),
         called=frozenset(call for record in records for call in record.get("called", ())),
         harmless=frozenset(test for record in records for test in record.get("harmless", ())),
         meddlers=frozenset(path for end in ends for path in end["meddlers"]),
@@ -155,10 +159,12 @@ def _finding(name: str, record: dict[str, Any], job: Job) -> Finding:
     is_test = "test" in record
     message = (record["message"] if is_test else "") or _error_in(text) or last_line(text) or "failed"
     places = [(file, int(line)) for file, line in record["frames"]] if is_test else []
-    explained = "\n".join(line for line in text.split("\n") if line.startswith(("E ", "> ")))
-    found = failure(
-        job, message, explained or text, places or places_in(text), name, path if is_test else None
-    )
+    explained = [line for line in text.split("\n") if line.startswith(("E ", "> "))]
+    if is_test and not any(line.startswith("> ") for line in explained):  # --tb=short marks no line
+        sources = _SHORT_FRAME.findall(text)
+        explained[:0] = (f">       {source}" for source in dict.fromkeys(sources[:1] + sources[-1:]))
+    detail = "\n".join(explained) or text
+    found = failure(job, message, detail, places or places_in(text), name, path if is_test else None)
     return found if found.path else replace(found, path=path, line=record["line"])
 
 

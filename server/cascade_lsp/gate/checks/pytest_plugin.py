@@ -18,6 +18,7 @@ import pytest
 ORDERS = "CASCADE_PYTEST"
 _WRAPPERS = (classmethod, staticmethod, MethodType)
 FRAMEWORK = ("pytest", "_pytest", "pluggy", "unittest")
+_STANDARD = getattr(sys, "stdlib_module_names", ())
 
 if ORDERS in os.environ:  # Tells a pytest that stopped before its report from one that never loaded this.
     open(os.environ[ORDERS] + ".loaded", "wb").close()
@@ -44,7 +45,11 @@ class Reporter:
 
     def write(self, **record: Any) -> None:
         if not self.is_worker:
-            self.out.write(self.dumps(record).encode() + b"\n")
+            self.write_anywhere(**record)
+
+    def write_anywhere(self, **record: Any) -> None:
+        """For what a worker of xdist knows, and does not pass on."""
+        self.out.write(self.dumps(record).encode() + b"\n")
 
     def relative(self, path: str) -> str:
         if path not in self.paths:
@@ -92,6 +97,27 @@ class Reporter:
             forms = ((item, {name, test, test + "[", name.partition("::")[0]}) for item, name, test in cases)
             items[:] = [item for item, each in forms if each & wanted]
             items.sort(key=lambda item: self.files[self.name(item.nodeid).partition("::")[0]])
+        for item in items if self.orders["lists_only"] else ():
+            item.add_marker(pytest.mark.skip)
+
+    def pytest_collection_finish(self) -> None:
+        self.write_anywhere(imported=sorted(self.imported()))
+
+    def modules(self) -> dict[str, dict[str, Any]]:
+        real = [item for item in list(sys.modules.items()) if issubclass(type(item[1]), ModuleType)]
+        # Asked in the usual way, a lazy module would load itself.
+        return {name: object.__getattribute__(module, "__dict__") for name, module in real}
+
+    def imported(self) -> set[str]:
+        """The project's modules by path, and others by name, less those whose import nothing else can notice.
+
+        Even in the standard library, importing `a.b` gives `a` an attribute.
+        """
+        found = set()
+        for name, names in self.modules().items():
+            is_unnoticed = name in _STANDARD or name.startswith((__name__, "_pytest.", "encodings."))
+            found.update(self.ours([names.get("__file__")]) or ([] if is_unnoticed else [name]))
+        return found
 
     def pytest_collectstart(self) -> None:
         self.collecting = self.now()
@@ -120,7 +146,7 @@ class Reporter:
         ours = set(self.ours(list({code.co_filename for code in codes})))
         names = ((self.relative(c.co_filename), getattr(c, "co_qualname", c.co_name)) for c in codes)
         called = [f"{path}::{name}" for path, name in names if path in ours and name != "<module>"]
-        self.out.write(self.dumps({"called": called}).encode() + b"\n")  # also from a worker of xdist
+        self.write_anywhere(called=called)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         outcome = "skipped" if hasattr(report, "wasxfail") and report.skipped else report.outcome
@@ -149,9 +175,7 @@ class Reporter:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: Any) -> None:
-        real = [item for item in list(sys.modules.items()) if issubclass(type(item[1]), ModuleType)]
-        # Asked in the usual way, a lazy module would load itself.
-        modules = [(name, object.__getattribute__(module, "__dict__")) for name, module in real]
+        modules = self.modules().items()
         loaded = [names.get("__file__") for _, names in modules]
         framework = [names for name, names in modules if name.partition(".")[0] in FRAMEWORK]
         hooks = vars(session.config.pluginmanager.hook).values()

@@ -7,9 +7,11 @@ which costs only time. It imports nothing of Cascade's. PYTEST_DONT_REWRITE
 from __future__ import annotations
 
 import builtins
+import contextvars
 import gc
 import operator
 import os
+import pickle
 import sys
 import tempfile
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
@@ -23,6 +25,9 @@ _MACHINERY = (
     "_pytest",
     "pytest",
     "pluggy",
+    "execnet",
+    "xdist",
+    "coverage",
     "logging",
     "_io",
     "_abc",
@@ -30,6 +35,8 @@ _MACHINERY = (
     "_frozen_importlib_external",
 )
 """Their objects change with every test."""
+_RUNNER = ("__main__", "cascade_pytest", "pytest_", "sitecustomize")
+_STANDARD = os.path.dirname(os.__file__) + os.sep
 _BOOKKEEPING = ("__warningregistry__", "__slotnames__")
 """Python itself adds these entries, as warnings are given and objects are copied."""
 _ON_PATHS = ("os.mkdir", "os.remove", "os.rmdir", "os.chmod", "os.truncate", "sqlite3.connect")
@@ -81,7 +88,7 @@ class Watcher:
         yield
         if nextitem is None or not self.wants(nextitem):
             if nextitem is None or self.is_as_before():
-                self.reporter.out.write(self.reporter.dumps({"harmless": self.tests}).encode() + b"\n")
+                self.reporter.write_anywhere(harmless=self.tests)
             self.tests, self.before = [], None
 
     def begin(self) -> None:
@@ -128,11 +135,13 @@ class Watcher:
 
 
 class State:
-    """All that the project's modules and shared fixtures hold, and the functions of all other modules."""
+    """All that the project, its libraries and shared fixtures hold, and the standard library's functions."""
 
     def __init__(self, reporter: Any, fixtures: list[Any]) -> None:
-        self.reporter, self.modules, self.process = reporter, _modules(), _process()
-        self.own = self.ours(self.modules)
+        self.reporter, self.process = reporter, _process()
+        self.modules: dict[str, dict[str, Any]] = reporter.modules()
+        self.imported, self.context = reporter.imported(), _context()
+        self.own = {name for name, names in self.modules.items() if self.is_followed(name, names)}
         self.fixtures = fixtures
         self.namespaces: list[tuple[Any, dict[str, Any]]] = []
         for name, names in self.modules.items():
@@ -143,8 +152,13 @@ class State:
         self.contents: list[tuple[Any, list[Any]]] = []
         self.walk([*(self.modules[name] for name in self.own), *self.fixtures])
 
-    def ours(self, modules: dict[str, dict[str, Any]]) -> set[str]:
-        return {name for name, names in modules.items() if self.reporter.ours([names.get("__file__")])}
+    def is_followed(self, name: str, names: dict[str, Any]) -> bool:
+        file = names.get("__file__")
+        if self.reporter.ours([file]):
+            return True
+        if not isinstance(file, str) or name.partition(".")[0] in _MACHINERY or name.startswith(_RUNNER):
+            return False
+        return "-packages" in file or not file.startswith(_STANDARD)
 
     def walk(self, pending: list[Any]) -> None:
         seen = {id(names) for name, names in self.modules.items() if name not in self.own}
@@ -166,10 +180,11 @@ class State:
                 pending += self.contents[-1][1]
 
     def holds(self, fixtures: list[Any]) -> bool:
-        now, known = _modules(), set(map(id, self.fixtures))
+        now, known = self.reporter.modules(), set(map(id, self.fixtures))
         return (
             _process() == self.process
-            and self.ours(now) == self.own
+            and self.reporter.imported() <= self.imported
+            and _is_same(_context(), self.context)
             and all(now.get(name) is names for name, names in self.modules.items())
             and all(id(value) in known for value in fixtures)
             and all(_is_same(_parts(value), parts) for value, parts in self.contents)
@@ -181,10 +196,8 @@ class State:
         )
 
 
-def _modules() -> dict[str, dict[str, Any]]:
-    real = [item for item in list(sys.modules.items()) if issubclass(type(item[1]), ModuleType)]
-    # Asked in the usual way, a lazy module would load itself.
-    return {name: object.__getattribute__(module, "__dict__") for name, module in real}
+def _context() -> list[Any]:
+    return [part for item in contextvars.copy_context().items() for part in item]
 
 
 def _process() -> tuple[Any, ...]:
@@ -193,11 +206,14 @@ def _process() -> tuple[Any, ...]:
 
 
 def _settings() -> tuple[Any, ...]:
-    """What the standard library keeps for the whole process. Asking imports nothing."""
+    """What the standard library and NumPy keep out of sight for the whole process. Asking imports nothing."""
     decimal, locale, logging, random = map(sys.modules.get, ("decimal", "locale", "logging", "random"))
     context = decimal and decimal.getcontext()
     loggers = [logging.root, *logging.root.manager.loggerDict.values()] if logging else []
+    numpy, numpy_random = map(sys.modules.get, ("numpy", "numpy.random"))
     return (
+        numpy and numpy.geterr(),
+        numpy_random and pickle.dumps(numpy_random.get_state()),
         context and (context.prec, context.rounding, dict(context.traps)),
         locale and locale.setlocale(locale.LC_ALL),
         logging and logging.root.manager.disable,

@@ -30,10 +30,11 @@ def edited_tests(change: Change) -> set[str] | None:
     return names if old and new and _only_defines(old.body, new.body, names) else None
 
 
-def imports(content: bytes | None) -> set[tuple[str, str]]:
+def imports(content: bytes | None) -> set[tuple[str, str, int]]:
+    """Each with its indentation, because an import that leaves a function runs earlier."""
     module = parsed(roles.text(content))
     found = (n for n in (ast.walk(module) if module else ()) if isinstance(n, ast.Import | ast.ImportFrom))
-    return {(getattr(node, "module", "") or "", alias.name) for node in found for alias in node.names}
+    return {(getattr(n, "module", "") or "", alias.name, n.col_offset) for n in found for alias in n.names}
 
 
 def _only_defines(

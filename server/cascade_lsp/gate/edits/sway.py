@@ -9,9 +9,11 @@ from collections.abc import Collection
 
 from cascade_lsp.gate import roles
 from cascade_lsp.gate.edits import on_import
+from cascade_lsp.gate.edits.go_effects import GoModule
 from cascade_lsp.gate.edits.suite import Parts
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.workspace.changes import Change
+from cascade_lsp.workspace.scratch import Scratch
 
 
 def to_watch(parts: Parts, before: CheckResult) -> dict[str, frozenset[str]]:
@@ -23,9 +25,13 @@ def to_watch(parts: Parts, before: CheckResult) -> dict[str, frozenset[str]]:
     }
 
 
-def exposed(parts: Parts, before: CheckResult, whole: CheckResult) -> list[str] | None:
+def exposed(parts: Parts, before: CheckResult, whole: CheckResult, scratch: Scratch) -> list[str] | None:
     """The ids of those original tests. None if it could be any."""
-    found = [_in_python(c, before, whole) if _is_python(c) else _in_go(c, before) for c in parts.tests]
+    found = [_in_python(change, before, whole) for change in parts.tests if _is_python(change)]
+    if others := [change for change in parts.tests if not _is_python(change)]:
+        now = {change.path: change.after for change in (*parts.code, *parts.tests)}
+        module = GoModule([*{*scratch.files, *now}], lambda p: now[p] if p in now else scratch.original(p))
+        found += [_in_go(change, before, module) for change in others]
     # A class of tests may be inherited in another file, where nothing was watching it.
     is_spread = any(t not in before.tests and whole.file_of(t) not in parts.tests.paths for t in whole.tests)
     return None if is_spread or None in found else [test for tests in found for test in tests or ()]
@@ -41,14 +47,18 @@ def imports_more(parts: Parts, before: CheckResult, whole: CheckResult, without:
     keeps_imports = not any(_adds_imports(Change(c.path, c.after, c.before)) for c in parts.code)
     new_modules = (change for change in parts.code if change.before is None)
     inert = {change.path for change in new_modules if on_import.edited_tests(change) is not None}
-    known = {*without.loaded, *parts.tests.paths, *inert, *(before.loaded if keeps_imports else ())}
-    return not whole.loaded <= known
+    known = {*without.imported, *parts.tests.paths, *inert, *(before.imported if keeps_imports else ())}
+    return not whole.imported or not whole.imported <= known
 
 
-def _in_go(change: Change, before: CheckResult) -> list[str] | None:
+def _in_go(change: Change, before: CheckResult, module: GoModule) -> list[str] | None:
     """Each package is tested by a process of its own."""
     if not change.path.endswith("_test.go") or before.test_homes.keys() != before.tests.keys():
         return None
+    if (names := module.harmless_tests(change)) is not None:
+        return [
+            test for test in _in_file(change, before) if test.partition("::")[2].partition("/")[0] in names
+        ]
     folder = posixpath.dirname(change.path)
     return [test for test, path in before.test_homes.items() if posixpath.dirname(path) == folder]
 
