@@ -4,7 +4,6 @@ A pass always comes from a whole run in the usual order: a test that passes alon
 the tests that run before it.
 """
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from cascade_lsp.gate import flakiness, nearby, roles
 from cascade_lsp.gate.baseline import Baseline
 from cascade_lsp.gate.cache import DiskCache
 from cascade_lsp.gate.comparison import Compared, compare, failures
-from cascade_lsp.gate.edits import sway
+from cascade_lsp.gate.edits import few, sway
 from cascade_lsp.gate.edits.suite import Parts
 from cascade_lsp.gate.integrity.protection import Protection
 from cascade_lsp.gate.results import CheckResult
@@ -67,39 +66,10 @@ class ChangeTester:
             return [self._compare(check, changes, await run(check, "originals")) for check in checks]
 
     async def without_new_tests(self, whole: Compared, parts: Parts) -> Compared | None:
-        """`whole` as it would be with the tests as they were, if running a few of them can show that.
-
-        Its lines, and the files that it has loaded, are of those few alone.
-        """
-        check, result, before = whole.check, whole.result, self.baseline[whole.check.name].result
-        fixed = [finding.id or "" for finding in whole.difference.fixed]
-        is_plain = all(fixed) and not (whole.difference.let_go or whole.flaky)
-        # Through the network, a new test can leave something behind that nothing here sees.
-        if not self._is_long(check) or check.compare or check.network or parts.altered or not is_plain:
-            return None
-        if (
-            exposed := await asyncio.to_thread(sway.exposed, parts, before, result, self.runner.scratch)
-        ) is None:
-            return None
-        near = nearby.likely_to_fail(
-            parts.code, before, fixed, self.runner.scratch.original, nearby.SHARE / 3
-        )
-        only = list(dict.fromkeys([*fixed, *exposed, *near])) or list(before.tests)[:1]
-        few = await self.runner.run(check, parts.code, "rerun", only=only)
-        agrees = few.tests.items() <= result.tests.items() and not few.timed_out
-        agrees &= all(test in few.tests or test in few.test_files for test in only)
-        agrees &= few.lines.keys() >= result.lines.keys()  # Or the probe would stand in for their lines.
-        if not agrees or sway.imports_more(parts, before, result, few):
-            return None
-        known = {*before.tests, *few.tests}
-        old = {
-            t: now
-            for t, now in result.tests.items()
-            if t in known or result.file_of(t) not in parts.tests.paths
-        }
-        return self._compare(
-            check, parts.code, replace(result, tests=old, lines=few.lines, loaded=few.loaded)
-        )
+        """`whole` as it would be with the tests as they were, if running a few of them can show that."""
+        is_slow = self._is_slow(whole.check)
+        result = await few.without_new_tests(self.runner, whole, parts) if is_slow else None
+        return self._compare(whole.check, parts.code, result) if result else None
 
     async def _until_failure(
         self, changes: ChangeSet, checks: Sequence[Check], fix_existing: bool, should_pass: bool
@@ -207,8 +177,12 @@ class ChangeTester:
         return is_same
 
     def _is_long(self, check: Check) -> bool:
+        """Long, and able to run in part."""
+        return selects(check, self.baseline[check.name].result) and self._is_slow(check)
+
+    def _is_slow(self, check: Check) -> bool:
         before = self.baseline[check.name].result
-        return selects(check, before) and before.seconds >= SMALL_SUITE_SECONDS and len(before.tests) > 1
+        return before.seconds >= SMALL_SUITE_SECONDS and len(before.tests) > 1
 
     def _tolerated(self, check: Check, fix_existing: bool) -> frozenset[str]:
         old = () if fix_existing else failures(self.baseline[check.name].result)

@@ -4,8 +4,8 @@ import hashlib
 import json
 import logging
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from cascade_lsp.config.paths import state_dir
@@ -15,7 +15,8 @@ from cascade_lsp.gate import relevance, source
 from cascade_lsp.gate import target as targets
 from cascade_lsp.gate.brief import listed
 from cascade_lsp.gate.comparison import failures, identity
-from cascade_lsp.gate.results import CheckResult, Finding
+from cascade_lsp.gate.evidence import concluded
+from cascade_lsp.gate.results import CheckResult, Finding, Verdict
 from cascade_lsp.record.runs import Task
 from cascade_lsp.run.questions import Ask, Question
 from cascade_lsp.workspace.changes import ChangeSet
@@ -24,6 +25,7 @@ from cascade_lsp.workspace.scratch import Scratch
 log = logging.getLogger(__name__)
 
 FIX, IGNORE = "Fix them", "Ignore them"
+_TO_IGNORE = "To leave old failures out of the verdict, add --existing-failures ignore."
 Answer = Literal["fix", "ignore"]
 
 
@@ -35,9 +37,8 @@ class OldFailure:
     @property
     def key(self) -> str:
         """Stored in place of its text, which can quote source."""
-        return hashlib.sha256(repr((self.result.name, identity(self.finding, False))).encode()).hexdigest()[
-            :24
-        ]
+        text = repr((self.result.name, identity(self.finding, False)))
+        return hashlib.sha256(text.encode()).hexdigest()[:24]
 
     @property
     def name(self) -> str:
@@ -45,11 +46,11 @@ class OldFailure:
         return finding.id or " ".join(filter(None, [finding.rule or self.result.name, finding.path]))
 
 
-def failing(results: Sequence[CheckResult]) -> list[OldFailure]:
+def _failing(results: Sequence[CheckResult]) -> list[OldFailure]:
     return [OldFailure(result, finding) for result in results for finding in failures(result)]
 
 
-def names(old: Sequence[OldFailure]) -> str:
+def _names(old: Sequence[OldFailure]) -> str:
     return listed(list(dict.fromkeys(failure.name for failure in old)), 6)
 
 
@@ -68,10 +69,43 @@ class OldFailures:
         """An answer holds until its test passes. If that fails again, it is another failure."""
         if not baseline:  # No check runs for a question, so nothing has been seen to pass.
             return
-        keys = {failure.key for failure in failing(baseline)}
+        keys = {failure.key for failure in _failing(baseline)}
         self._save({key: answer for key, answer in self._answers.items() if key in keys})
 
-    def answer(self, old: Sequence[OldFailure], changes: ChangeSet) -> Answer | None:
+    async def verdict(
+        self,
+        changes: ChangeSet,
+        judge: Callable[[Answer], Awaitable[Verdict]],
+        before: Sequence[CheckResult],
+        *,
+        asks: bool,
+    ) -> Verdict:
+        """Old failures fail a change only if the task or the user says so. The rest are no model's fault.
+
+        `before` is the baseline, if it is known yet. The user is asked only with `asks`.
+        """
+        known = _failing(before)
+        if self._setting == "ignore" or (known and self._answer(known, changes) == "ignore"):
+            return await judge("ignore")
+        strict = await judge("fix")
+        if not (strict.status == "failed" and strict.only_existing):
+            return strict
+        seen = [old for old in _failing(strict.checks) if old.finding in strict.failures]
+        if not seen or self._answer(seen, changes) == "fix":
+            return strict
+        lenient = await judge("ignore")
+        if lenient.status == "failed":
+            return lenient
+        left = _failing(lenient.checks) or seen
+        answer = self._answer(left, changes) or (await self._ask_about(left) if asks else None)
+        if answer:
+            return strict if answer == "fix" else lenient
+        still = f"what failed before the task still fails: {_names(left)}"
+        if not lenient.proof and self._may_be_the_tasks(left, changes):
+            return replace(strict, notes=(*strict.notes, f"Note that {still}. {_TO_IGNORE}"))
+        return concluded(replace(lenient, gaps=(*lenient.gaps, still), notes=(*lenient.notes, _TO_IGNORE)))
+
+    def _answer(self, old: Sequence[OldFailure], changes: ChangeSet) -> Answer | None:
         """What is known without asking. A failure that the task is about is never let off."""
         if self._setting != "ask":
             return self._setting
@@ -80,14 +114,11 @@ class OldFailures:
             return "fix"
         return None if None in answers else "ignore"
 
-    def are_all_ignored(self, old: Sequence[OldFailure], changes: ChangeSet) -> bool:
-        return self._setting == "ignore" or (bool(old) and self.answer(old, changes) == "ignore")
-
-    async def ask(self, old: Sequence[OldFailure]) -> Answer | None:
+    async def _ask_about(self, old: Sequence[OldFailure]) -> Answer | None:
         """None if there is nobody to ask, or no answer. Then it is not asked again in this run."""
         new = [failure for failure in old if failure.key not in self._answers]
         text = (
-            f"This failed before the task, and still fails: {names(new)}. Must the task fix that too? "
+            f"This failed before the task, and still fails: {_names(new)}. Must the task fix that too? "
             "Your answer holds for each until it passes."
         )
         choice = await self._ask(Question(text, (FIX, IGNORE))) if self._ask else None
@@ -98,7 +129,7 @@ class OldFailures:
         self._save(self._answers | {failure.key: answer for failure in new})
         return answer
 
-    def may_be_the_tasks(self, old: Sequence[OldFailure], changes: ChangeSet) -> bool:
+    def _may_be_the_tasks(self, old: Sequence[OldFailure], changes: ChangeSet) -> bool:
         """The change touches what one of them uses. A check that lists no failures may use anything."""
         changed = {name for change in changes for name in source.changed_definitions(change)}
         for failure in old[:200]:

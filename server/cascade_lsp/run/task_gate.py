@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from cascade_lsp.config.settings import GateSettings
 from cascade_lsp.errors import UsageError
@@ -12,13 +13,11 @@ from cascade_lsp.gate.evidence import concluded
 from cascade_lsp.gate.gate import Gate
 from cascade_lsp.gate.results import ChallengeTest, GateResult, TestPlace, Trial, Verdict
 from cascade_lsp.record.runs import Task
-from cascade_lsp.run.old_failures import Answer, OldFailures, failing, names
+from cascade_lsp.run.old_failures import Answer, OldFailures
 from cascade_lsp.run.preparation import Preparation, Prepared
 from cascade_lsp.workers.assignment import Failures
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.lookup import Lookup
-
-_TO_IGNORE = "To leave old failures out of the verdict, add --existing-failures ignore."
 
 
 class TaskGate:
@@ -131,27 +130,8 @@ class TaskGate:
         return result
 
     async def _judge(self, changes: ChangeSet, *, asks: bool = False) -> Verdict:
-        """Old failures fail a change only if the task or the user says so. The rest are no model's fault."""
-        before = failing(self._baseline.result().checks) if self._baseline.done() else []
-        if self._old.are_all_ignored(before, changes):
-            return await self._judged(changes, "ignore")
-        strict = await self._judged(changes, "fix")
-        if not (strict.status == "failed" and strict.only_existing):
-            return strict
-        seen = [old for old in failing(strict.checks) if old.finding in strict.failures]
-        if not seen or self._old.answer(seen, changes) == "fix":
-            return strict
-        lenient = await self._judged(changes, "ignore")
-        if lenient.status == "failed":
-            return lenient
-        left = failing(lenient.checks) or seen
-        answer = self._old.answer(left, changes) or (await self._old.ask(left) if asks else None)
-        if answer:
-            return strict if answer == "fix" else lenient
-        still = f"what failed before the task still fails: {names(left)}"
-        if not lenient.proof and self._old.may_be_the_tasks(left, changes):
-            return replace(strict, notes=(*strict.notes, f"Note that {still}. {_TO_IGNORE}"))
-        return concluded(replace(lenient, gaps=(*lenient.gaps, still), notes=(*lenient.notes, _TO_IGNORE)))
+        before = self._baseline.result().checks if self._baseline.done() else ()
+        return await self._old.verdict(changes, partial(self._judged, changes), before, asks=asks)
 
     async def _judged(self, changes: ChangeSet, existing: Answer) -> Verdict:
         task = self._task

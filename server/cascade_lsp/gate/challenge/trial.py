@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cascade_lsp.config.settings import Check
-from cascade_lsp.gate import probe, roles, rows, source, tester
+from cascade_lsp.gate import javascript, probe, roles, rows, source, tester
 from cascade_lsp.gate.brief import describe_check
 from cascade_lsp.gate.challenge.place import runners
 from cascade_lsp.gate.comparison import identity
@@ -16,7 +16,6 @@ from cascade_lsp.workspace.changes import Change, ChangeSet
 
 _MAX_LISTED = 30
 _MAX_PROBES = 4
-_JS_TEST = re.compile(r"[._-](test|spec)\.[cm]?[jt]sx?\Z")
 _MISSING_NAME = re.compile(
     r"ImportError|ModuleNotFoundError|NameError|ReferenceError|Cannot find (module|package)"
     r"|fixture .* not found|(module|type object) .* has no attribute|is not a function"
@@ -111,20 +110,12 @@ async def _run(
     if (
         itemises(check, before)
         and before.seconds >= tester.SMALL_SUITE_SECONDS
-        and _JS_TEST.search(test.path)
+        and javascript.is_test_file(test.path)
     ):
-        alone = await runner.run(check, _without_other_tests(runner, files, test), "challenge")
+        alone = await runner.run(check, javascript.with_only(runner.scratch, files, [test.path]), "challenge")
         if (side := _side(check, alone, before, test, without)).has_loaded:
             return side
     return _side(check, await runner.run(check, files, "challenge"), before, test, without)
-
-
-def _without_other_tests(runner: ScratchRunner, changes: ChangeSet, test: ChallengeTest) -> ChangeSet:
-    """JavaScript's runners take no common option to select tests, but each runs the files that it finds."""
-    others = {path for path in (*runner.scratch.files, *changes.paths) if _JS_TEST.search(path)} - {test.path}
-    removed = (Change(path, runner.scratch.original(path), None) for path in sorted(others))
-    kept = (change for change in changes if change.path not in others)
-    return ChangeSet((*kept, *(change for change in removed if change.before is not None)))
 
 
 def _side(

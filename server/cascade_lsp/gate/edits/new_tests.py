@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cascade_lsp.gate import roles
-from cascade_lsp.gate.comparison import Compared, compare
+from cascade_lsp.gate import javascript, roles
+from cascade_lsp.gate.comparison import Compared, compare, identity
 from cascade_lsp.gate.edits.suite import Parts
 from cascade_lsp.gate.evidence import Support
 from cascade_lsp.gate.probe import Probe
@@ -23,7 +23,8 @@ async def with_their_reach(
     support: Support, runner: ScratchRunner, changes: ChangeSet, parts: Parts, whole: Sequence[Compared]
 ) -> Support:
     """`support` is from the original tests. `whole` is how the checks did on all of `changes`."""
-    if not (support.unreached or support.unreached_lines) or not _checks_something(parts.tests):
+    never_run = still_unreached(support.unreached_lines, [found.result for found in whole])
+    if not (support.unreached or never_run != support.unreached_lines) or not _checks_something(parts.tests):
         return support
     counted = [
         replace(found, result=result)
@@ -63,6 +64,12 @@ async def _telling_run(
     if found.difference.blind or found.result.status == "skipped":
         return None
     if not selects(check, found.result):
+        if itemises(check, before) and javascript.stand_alone(tests, check, runner.scratch):
+            alone = await runner.run(
+                check, javascript.with_only(runner.scratch, tests, tests.paths), "recheck"
+            )
+            is_failing = set(map(identity, alone.errors)) - set(map(identity, before.errors))
+            return found.result if is_failing else None
         without = await runner.run(check, tests, "recheck")
         fails = without.status == "failed" and compare(before, without, itemises=itemises(check, without)).new
         return found.result if fails else None

@@ -92,7 +92,8 @@ async def judge(
     hidden += tuple(filter(None, (_weakened(finding, parts.tests) for finding in broken)))
     if broken:
         bare = [replace(found, difference=replace(found.difference, fixed=())) for found in whole]
-    return Originals(bare, bool(broken), altered, allowed, gone, hidden, bool(brief))
+    is_brief = any(found.result.lines for found in brief)  # Without lines, the probe asks all of them.
+    return Originals(bare, bool(broken), altered, allowed, gone, hidden, is_brief)
 
 
 def _removed(lost: Finding, added: Collection[str], broken: Sequence[Finding]) -> Finding | None:

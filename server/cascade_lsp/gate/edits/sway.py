@@ -7,7 +7,9 @@ would hide a new test that breaks an old one.
 import posixpath
 from collections.abc import Collection
 
-from cascade_lsp.gate import roles
+from cascade_lsp.config.settings import Check
+from cascade_lsp.gate import javascript, roles
+from cascade_lsp.gate.checks.kind import Original
 from cascade_lsp.gate.edits import on_import
 from cascade_lsp.gate.edits.go_effects import GoModule
 from cascade_lsp.gate.edits.suite import Parts
@@ -29,12 +31,19 @@ def exposed(parts: Parts, before: CheckResult, whole: CheckResult, scratch: Scra
     """The ids of those original tests. None if it could be any."""
     found = [_in_python(change, before, whole) for change in parts.tests if _is_python(change)]
     if others := [change for change in parts.tests if not _is_python(change)]:
-        now = {change.path: change.after for change in (*parts.code, *parts.tests)}
-        module = GoModule([*{*scratch.files, *now}], lambda p: now[p] if p in now else scratch.original(p))
+        module = GoModule([*{*scratch.files, *parts.code.paths, *parts.tests.paths}], _reader(parts, scratch))
         found += [_in_go(change, before, module) for change in others]
     # A class of tests may be inherited in another file, where nothing was watching it.
     is_spread = any(t not in before.tests and whole.file_of(t) not in parts.tests.paths for t in whole.tests)
     return None if is_spread or None in found else [test for tests in found for test in tests or ()]
+
+
+def stays_in_its_files(parts: Parts, check: Check, scratch: Scratch) -> bool:
+    """For JavaScript: whether the new tests can sway only the tests in the same files."""
+    read = _reader(parts, scratch)
+    return javascript.stand_alone(parts.tests, check, scratch) and all(
+        javascript.stays_in_its_process(path, read) for path in parts.tests.paths
+    )
 
 
 def imports_more(parts: Parts, before: CheckResult, whole: CheckResult, without: CheckResult) -> bool:
@@ -49,6 +58,12 @@ def imports_more(parts: Parts, before: CheckResult, whole: CheckResult, without:
     inert = {change.path for change in new_modules if on_import.edited_tests(change) is not None}
     known = {*without.imported, *parts.tests.paths, *inert, *(before.imported if keeps_imports else ())}
     return not whole.imported or not whole.imported <= known
+
+
+def _reader(parts: Parts, scratch: Scratch) -> Original:
+    """Of the tree with the whole change."""
+    now = {change.path: change.after for change in (*parts.code, *parts.tests)}
+    return lambda path: now[path] if path in now else scratch.original(path)
 
 
 def _in_go(change: Change, before: CheckResult, module: GoModule) -> list[str] | None:

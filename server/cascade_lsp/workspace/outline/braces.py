@@ -139,7 +139,7 @@ class _BlockReader:
             end = self.line(opened + len(self.text[opened:closed].rstrip()) - 1)
             # The header's line runs when the function is defined, so it counts only if there is no other.
             body = range(min(max(self.line(word.start()), self.line(opened) + 1), end), end + 1)
-        self.found.append(Function(name, first, last, body))
+        self.found.append(Function(name, first, last, body, opened))
 
     def line(self, offset: int) -> int:
         return bisect_left(self.ends, offset) + 1

@@ -13,6 +13,8 @@ class Function:
     last: int
     body: range = field(default=range(0), compare=False)
     """The lines that run only when it is called. Empty for a stub."""
+    opened: int = field(default=0, compare=False)
+    """In a language with braces: the offset of the `{`, or of an arrow's `>`, that its body follows."""
 
 
 @dataclass(frozen=True)

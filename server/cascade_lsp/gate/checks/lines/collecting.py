@@ -10,6 +10,7 @@ from pathlib import Path
 from cascade_lsp.gate.checks.job import Broken, Job
 from cascade_lsp.gate.checks.kind import Kind
 from cascade_lsp.gate.checks.lines.collector import Collector, NoLines, changed_sources
+from cascade_lsp.gate.checks.lines.marks import FunctionMarks
 from cascade_lsp.gate.checks.lines.node import NodeLines
 from cascade_lsp.gate.checks.lines.python import PythonLines
 from cascade_lsp.gate.checks.lines.report import ReportLines
@@ -20,8 +21,8 @@ log = logging.getLogger(__name__)
 
 _BY_KIND: dict[str, tuple[type[Collector], ...]] = {
     "pytest": (PythonLines,),
-    "command": (PythonLines, NodeLines),
-    "junit": (PythonLines, NodeLines),
+    "command": (PythonLines, NodeLines, FunctionMarks),
+    "junit": (PythonLines, NodeLines, FunctionMarks),
 }
 
 
@@ -33,7 +34,13 @@ async def run_collecting(kind: Kind, job: Job) -> CheckResult:
     folder = job.temporary("lines")
     try:
         collectors, env = await off_loop(lambda _: _prepare(ways, job, folder))
-        result = await kind.run(replace(job, check=job.check.model_copy(update={"env": env})))
+        try:
+            result = await kind.run(replace(job, check=job.check.model_copy(update={"env": env})))
+        except Broken as reason:
+            result = CheckResult(job.check.name, "failed", str(reason), output=job.output)
+        finally:
+            for collector in collectors:
+                collector.finish()
         if result.status == "failed" and any(collector.disturbed(result) for collector in collectors):
             job.ran.clear()
             return await kind.run(replace(job, started=time.monotonic()))

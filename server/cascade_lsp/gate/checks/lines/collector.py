@@ -34,6 +34,9 @@ class Collector(ABC):
     @abstractmethod
     def read(self) -> dict[str, Lines]: ...
 
+    def finish(self) -> None:  # noqa: B027
+        """After the check has run, however it ended."""
+
     def disturbed(self, result: CheckResult) -> bool:
         """Whether the collecting may be why the check failed."""
         return False

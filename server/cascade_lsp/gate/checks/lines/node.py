@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from cascade_lsp.gate.checks.invocation import as_line
+from cascade_lsp.gate.checks.job import Job
 from cascade_lsp.gate.checks.lines.collector import Collector, measured
 from cascade_lsp.gate.results import Lines
 from cascade_lsp.workspace.functions import outline
@@ -29,20 +30,29 @@ _OTHER_CODE = re.compile(
 _BUILT = re.compile(r"(^|/)(dist|build|out|\.\w+)/|\.(min|bundle)\.js$")
 
 
+def has_own_loader(job: Job) -> bool:
+    line = as_line(job.command)
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if re.search(r"\b(npm|pnpm|yarn)\b", line):
+            line += " " + json.loads((job.folder / "package.json").read_bytes())["scripts"]["test"]
+    return _OWN_LOADER.search(line) is not None
+
+
+def with_preload(collector: Collector, script: str) -> dict[str, str]:
+    """The variables under which every Node process first runs this script."""
+    preload = collector.folder / "preload.cjs"
+    preload.write_text(script, encoding="utf-8")
+    option = f"--require {json.dumps(str(preload), ensure_ascii=False)}"
+    return {"NODE_OPTIONS": f"{collector.variable('NODE_OPTIONS')} {option}".strip()}
+
+
 class NodeLines(Collector):
     suffixes = ("js", "mjs", "cjs")
 
     def prepare(self) -> dict[str, str]:
-        line = as_line(self.job.command)
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            if re.search(r"\b(npm|pnpm|yarn)\b", line):
-                line += " " + json.loads((self.job.folder / "package.json").read_bytes())["scripts"]["test"]
-        if self.variable("NODE_V8_COVERAGE") or _OWN_LOADER.search(line):
+        if self.variable("NODE_V8_COVERAGE") or has_own_loader(self.job):
             return {}
-        preload = self.folder / "began.cjs"
-        preload.write_text(_PRELOAD, encoding="utf-8")
-        options = f"{self.variable('NODE_OPTIONS')} --require {json.dumps(str(preload), ensure_ascii=False)}"
-        return {"NODE_V8_COVERAGE": str(self.folder / "v8"), "NODE_OPTIONS": options.strip()}
+        return {"NODE_V8_COVERAGE": str(self.folder / "v8"), **with_preload(self, _PRELOAD)}
 
     def read(self) -> dict[str, Lines]:
         reports = list(self.folder.glob("v8/coverage-*.json"))
