@@ -27,7 +27,7 @@ _METHOD = re.compile(
 )
 _DECLARED = re.compile(r"(?:\b(?:const|let|var) +|exports\.)\Z")
 _TYPE = re.compile(r"\b(?:class|impl|trait|interface|enum|object)\b(?:<[^>]*>)?(?:[^\n]* for)? +(\w+)[^=]*\Z")
-_NO_BLOCK = re.compile(r"(?:[:<|&,]|\b(?:interface|struct))\s*\Z")
+_NO_BLOCK = re.compile(r"(?:[:<|&,]|\b(?:interface|struct|const))\s*\Z")
 _ONLY_KEYWORDS = ("go", "rust", "swift", "kotlin", "scala", "php")
 _SCRIPTS = ("javascript", "typescript")
 

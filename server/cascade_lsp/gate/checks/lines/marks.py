@@ -64,7 +64,7 @@ class FunctionMarks(Collector):
                 file.write_bytes(self.sources[path])
 
     def disturbed(self, result: CheckResult) -> bool:
-        """A mark may be out of place, or may trouble a linter, a coverage threshold or a test that sees it."""
+        """A mark may be out of place, or trouble a linter, a coverage threshold or a test that sees it."""
         if not self._written:
             return False
         has_failed = result.failed_tests or _A_TEST_FAILED.search(result.output)
