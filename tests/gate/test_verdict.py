@@ -4,9 +4,10 @@ import sys
 import pytest
 
 from cascade_lsp.events import CheckStarted, Notice
-from cascade_lsp.gate import baseline
+from cascade_lsp.gate import baseline, unchecked
 from cascade_lsp.gate.brief import describe
 from cascade_lsp.gate.challenge.conclusion import conclude
+from cascade_lsp.gate.checks import job
 from cascade_lsp.gate.results import Target
 from tests.gate.judging import Starts, edits, gate_at, judge
 from tests.gate.samples import RUFF
@@ -106,6 +107,14 @@ async def test_ignoring_old_failures_reuses_what_ran_and_finishes_the_rest(tmp_p
     assert (lenient.evidence, lenient.checks[2].status) == ("proven", "passed")
     assert ("first", "attempt") not in starts and ("last", "attempt") in starts
     assert "earlier failures" in lenient.notes[0]
+
+
+async def test_a_new_finding_past_the_limit_cannot_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "MAX_FINDINGS", 2)
+    monkeypatch.setattr(unchecked, "MAX_FINDINGS", 2)
+    write(tmp_path, {**CALC, **LINTED})
+    verdict = await judge(tmp_path, {"calc.py": f"import re\n{FIXED}"}, [RUFF, PYTEST], existing="ignore")
+    assert verdict.status == "unverified" and "too many findings" in verdict.reason
 
 
 async def test_the_same_number_of_failures_is_not_the_same_failures(tmp_path):

@@ -52,3 +52,7 @@ def test_broken_source_gives_lines_that_exist(path):
         for function in found.functions:
             assert 1 <= function.first <= function.last <= broken.count("\n") + 1
             assert isinstance(found.code(function), str)
+
+
+def test_a_destructuring_after_a_call_is_no_function():
+    assert functions("a.js", "const a = require('a')\nconst { b } = a\n") == []
