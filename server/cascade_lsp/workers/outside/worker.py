@@ -12,8 +12,8 @@ from cascade_lsp.workspace.scratch import Scratch
 
 SURROUNDINGS = """\
 You work unattended in a scratch copy of the project. It has no git history, no ignored data, and no private \
-files such as .env. Here, `[hidden:...]` stands for a secret: leave it as it is, even if a test fails on it. \
-The checks get the real value."""
+files such as .env. Here, `[hidden:...]` stands for a secret: leave it as it is, even if a test fails on it, \
+and copy it to no other file. The checks get the real value."""
 _RULES = f"""\
 {SURROUNDINGS}
 - The project's checks judge your work afterwards. Fix causes. The task fails if you edit, delete or skip a \
