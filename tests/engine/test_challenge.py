@@ -257,6 +257,15 @@ async def test_a_challenger_without_tools_writes_its_test_as_text(server, engine
     assert run.evidence == "tested" and not server.calls("large")[0].body.get("tools")
 
 
+async def test_a_challenger_that_was_cut_off_is_asked_for_less(server, engine):
+    server.configure(tables={"providers": {"plain": server.provider(models={"large": {"edits": "text"}})}})
+    server.script("small", *RIGHT)
+    fenced = f"```python\n{cases(*AIMED)}"
+    server.script("large", Say(fenced, cut_off=True), Say(f"{fenced}```\n"))
+    run = await engine(route={"challenger": "plain/large"}).run(Task(TASK))
+    assert run.evidence == "tested" and "Send a much shorter test file" in server.calls("large")[1].text
+
+
 async def test_a_kept_test_joins_the_change_and_a_later_apply_runs_it_again(server, engine, project):
     server.script("small", *RIGHT)
     server.script("large", submit(*AIMED))

@@ -100,9 +100,9 @@ class Challenger:
         text, path = reply.message.text, self._subject.path
         found = [block for block in fences.blocks(text, [path]) if not block.fault and not block.replacements]
         if not found or (self._model.uses_tools and self._submissions.last):
-            if self._submissions.last or self._messages[-2].text == prompts.NO_TEST:
+            if self._submissions.last or self._messages[-2].text in (prompts.NO_TEST, prompts.CUT_OFF):
                 return True
-            self._messages.append(Message("user", prompts.NO_TEST))
+            self._messages.append(Message("user", prompts.CUT_OFF if reply.cut_off else prompts.NO_TEST))
             return False
         block = max(found, key=lambda block: (block.path == path, len(block.body)))
         try:

@@ -47,6 +47,7 @@ A dbt data test selects the rows that are wrong, and passes if there are none. O
 in a .yml file beside it. If rows are lost and the task does not ask for that, test that they are all there. \
 With keeps_behaviour, any difference above fails the change."""
 NO_TEST = "You have sent no test file. Send one now."
+CUT_OFF = "Your reply was cut off at the output limit. Send a much shorter test file."
 
 _MAX_DIFF_CHARS = 24_000
 _MAX_PATTERN_CHARS = 3000
