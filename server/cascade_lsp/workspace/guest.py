@@ -71,6 +71,10 @@ class GuestCopy:
         for folder in (folder for folder in root.parents if folder.is_relative_to(top)):
             with suppress(OSError):
                 found += [path.resolve() for path in folder.iterdir() if _is_private_file(path)]
+        # What an agent reads goes to its provider unfiltered, and other projects usually lie side by side.
+        for pattern in (".env*", "*/.env*"):
+            with suppress(OSError):
+                found += [path.resolve() for path in top.parent.glob(pattern) if os.path.isfile(path)]
         found = [path for path in found if not (path.is_relative_to(root) or root.is_relative_to(path))]
         hidden = [part for path in found for part in _without(path, but)]
         # With namespaces, the copy is mounted over the user's tree.

@@ -94,7 +94,9 @@ async def test_agents_mix_and_see_no_private_file_in_either_sandbox(isolation, e
     root, home = engine.root, agents.home
     write(root, {"node_modules/.bin/own-tool": "#!/bin/sh\necho from the dependencies\n"})
     (root / "node_modules/.bin/own-tool").chmod(0o755)
+    write(root.parent, {"other/.env.local": "GREETING=only-in-another-project\n"})
     look = f"cat .env notes/plan.md '{root}/.env' '{root}/notes/plan.md' {home}/.claude/projects/*/*"
+    look += f" '{root.parent}/other/.env.local'"
     look += f"; git show HEAD:.env; git -C '{root}' show HEAD:.env; cat calc.py; own-tool"
     server.script("small", Call("Read", file_path="README.md"), shell("claude-code", look), Say("I gave up."))
     server.script("large", shell("codex", f"{look}; {FIX}"), Say("Fixed."))
