@@ -23,14 +23,20 @@ def root(tmp_path):
     return folder
 
 
+@pytest.fixture
+def use_dbt(use_tool, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("quick_dbt")), prepend=os.pathsep)
+    return use_tool
+
+
 def _copy_shop(folder):
     return shutil.copytree(SHOP, folder, ignore=shutil.ignore_patterns("target", "logs", "*.duckdb"))
 
 
 @pytest.fixture
-def shop(tmp_path, use_tool):
+def shop(tmp_path, use_dbt):
     """The example project, for one test to change."""
-    use_tool("dbt")
+    use_dbt("dbt")
     return _copy_shop(tmp_path / "my shöp")
 
 
@@ -40,9 +46,9 @@ def _shared(tmp_path_factory):
 
 
 @pytest.fixture
-def shared_shop(_shared, use_tool, monkeypatch):
+def shared_shop(_shared, use_dbt, monkeypatch):
     """The example project, never changed. Tests share its copies, baselines and parses, as runs would."""
-    use_tool("dbt")
+    use_dbt("dbt")
     monkeypatch.setenv("CASCADE_HOME", str(_shared.with_name("home")))
     return _shared
 
@@ -59,7 +65,7 @@ def _stores():
 
 
 @pytest.fixture
-def store_on(request, _stores, tmp_path_factory, use_tool, monkeypatch):
+def store_on(request, _stores, tmp_path_factory, use_dbt, monkeypatch):
     """Gives the store project with more files. Tests that name it alike share it, and so its baseline.
 
     Whatever the test has Cascade do, all that is outside scratch must then be as it was.
@@ -67,7 +73,7 @@ def store_on(request, _stores, tmp_path_factory, use_tool, monkeypatch):
     watched = []
 
     def make(adapter, files=(), *, shared=None):
-        use_tool("dbt-postgres" if adapter == "postgres" else "dbt")
+        use_dbt("dbt-postgres" if adapter == "postgres" else "dbt")
         key = (adapter, shared or request.node.nodeid)
         if key not in _stores:
             port = request.getfixturevalue("_postgres_port") if adapter == "postgres" else None

@@ -1,3 +1,4 @@
+import json
 import subprocess
 from contextlib import contextmanager
 
@@ -31,11 +32,6 @@ def held(file):
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
         yield
-
-
-async def baseline(root, isolation="copy", **keys):
-    async with gate_at(root, [{**DBT[0], **keys}], isolation=isolation) as gate:
-        return (await gate.baseline()).checks[0]
 
 
 async def test_a_save_builds_everything_until_the_check_has_passed(shop):
@@ -101,9 +97,22 @@ async def test_an_attempt_reads_the_users_databases_and_writes_none(shop, tmp_pa
     assert (tree(shop), tree(data)) == before
 
 
-async def test_a_selector_that_matches_nothing_checks_nothing(shop, isolation):
-    result = await baseline(shop, isolation, run="DBT_TARGET=dev dbt build --select 'tag:none'")
+async def test_a_selector_that_matches_nothing_checks_nothing(shared_shop):
+    checks = [{**DBT[0], "run": "DBT_TARGET=dev dbt build --select 'tag:none'"}]
+    async with gate_at(shared_shop, checks) as gate:
+        (result,) = (await gate.baseline()).checks
+        verdict = await gate.judge(edits(shared_shop, {CUSTOMERS: REWORD}), existing="fix")
     assert (result.status, result.idle) == ("skipped", True)
+    assert (verdict.status, verdict.reason) == ("unverified", f"no check reaches {CUSTOMERS}")
+
+
+async def test_a_bad_ref_fails_though_an_old_green_result_is_in_the_copy(shop):
+    write(shop, {".gitignore": "logs/\n*.duckdb\n"})
+    subprocess.run(["dbt", "seed"], cwd=shop, check=True, capture_output=True)
+    old = json.loads((shop / "target/run_results.json").read_bytes())
+    assert {result["status"] for result in old["results"]} == {"success"}
+    verdict = await judge(shop, {CUSTOMERS: ("'orders'", "'ordres'")}, DBT, isolation="auto")
+    assert verdict.status == "failed" and "'ordres' which was not found" in verdict.brief
 
 
 @pytest.mark.parametrize(
@@ -129,7 +138,8 @@ async def test_a_scratch_schema_holds_every_model_or_nothing_is_built(shop):
 
 async def test_a_model_that_writes_a_file_of_the_users_is_not_built(shop, tmp_path):
     edit(shop, {ORDERS: configured(f"config(materialized='external', location='{tmp_path}/out.parquet')")})
-    result = await baseline(shop)
+    async with gate_at(shop, DBT) as gate:
+        (result,) = (await gate.baseline()).checks
     assert result.tests.get(ORDERS) is None and "orders would write outside" in result.summary
     assert not (tmp_path / "out.parquet").exists()
 

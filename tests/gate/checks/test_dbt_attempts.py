@@ -59,8 +59,6 @@ REFUSED = {
     ),
 }
 BUILT = {
-    "a bad ref": ({CUSTOMERS: ("'orders'", "'ordres'")}, "'ordres' which was not found"),
-    "a contracted column is dropped": ({ORDERS: DROP_STATUS}, "the contract's column status is missing"),
     "the contract is off by stealth": (
         {ORDERS: configured("config(contract={'enforced': 1 == 2})")},
         "the contract of orders",

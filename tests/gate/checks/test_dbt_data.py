@@ -106,12 +106,25 @@ def snapshot(name, column, more=""):
     return SNAPSHOT.replace("NAME", name).replace("COLUMN", column).replace("MORE", more)
 
 
+def hooked(materialized, hook):
+    config = f"""config(materialized='{materialized}', post_hook="{hook}")"""
+    return f"{{{{ {config} }}}} select * from {{{{ source('raw', 'people') }}}}"
+
+
 LOG = "models/log.sql"
 AWKWARD = {
     "macros/purge.sql": PURGE,
     "snapshots/history.sql": snapshot("history", "name", ", target_schema='dbt_me'"),
     "models/tidy.sql": "{{ config(pre_hook='delete from raw.people') }} select 1 as id",
     "models/sweep.sql": "{% do run_query('delete from raw.people; commit') %} select 1",
+    "models/by_ref.sql": hooked("table", "delete from {{ ref('people') }}"),
+    "models/by_view.sql": hooked("view", "delete from {{ this }}"),
+    "models/by_call.sql": hooked("table", "call raw.wipe()"),
+    "models/by_macro.sql": hooked("table", "{{ empty(source('raw', 'people')) }}"),
+    "models/own_rows.sql": hooked("table", "{{ empty(this) }}"),
+    "macros/empty.sql": "{% macro empty(it) %}delete from {{ it }}{% endmacro %}",
+    "models/inline.sql": "{{ config(materialized='ephemeral') }} {{ purge() }} select 1 as id",
+    "models/by_inline.sql": "select * from {{ ref('inline') }}",
     "seeds/rates.csv": "rate\n2\n",
     "models/rate.sql": "select rate, '{{ run_started_at }}' as loaded from {{ source('seeded', 'rates') }}",
     LOG: """{{ config(materialized='incremental', unique_key='sale_id', full_refresh=false) }}
@@ -134,15 +147,17 @@ unit_tests:
 
 @pytest.fixture
 def awkward(store_on):
+    """Its checks name a scratch `target`, which has a role that can write anywhere."""
     return store_on("postgres", AWKWARD, shared="awkward")
 
 
 async def test_mistakes_that_dbt_would_build_fail_before_any_build(awkward):
-    async with gate_at(awkward.root, awkward.checks(), isolation="auto") as gate:
+    async with gate_at(awkward.root, awkward.checks(target="dev"), isolation="auto") as gate:
         (before,) = (await gate.baseline()).checks
         assert before.status == "passed", before
         assert before.tests["models/awkward.yml::only_new_sales"] == "passed"
-        assert [note.split()[2] for note in sorted(before.notes)] == ["history", "sweep", "tidy"]
+        assert before.summary.startswith("7 built") and before.tests["models/own_rows.sql"] == "passed"
+        assert [note.startswith("Not built: ") for note in before.notes] == [True] * 3
         for files, words in BEFORE_ANY_BUILD.values():
             verdict = await gate.judge(edits(awkward.root, files), existing="fix")
             assert verdict.status == "failed" and words in verdict.brief
@@ -150,13 +165,14 @@ async def test_mistakes_that_dbt_would_build_fail_before_any_build(awkward):
 
 
 async def test_a_column_from_the_clock_is_left_out_and_seeds_go_before_their_source(awkward):
-    verdict = await judged(awkward, {"models/rate.sql": ("select rate,", "select rate + 0 as rate,")})
+    files = {"models/rate.sql": ("select rate,", "select rate + 0 as rate,")}
+    verdict = await judge(awkward.root, files, awkward.checks(target="dev"), isolation="auto")
     assert list(map(str, verdict.data_diff)) == ["rate: the same 1 row; not compared: loaded"], verdict
     assert rows.held_to_the_same(verdict).has_same_rows
 
 
 async def test_each_attempt_starts_clean_and_also_meets_the_old_table(awkward):
-    async with gate_at(awkward.root, awkward.checks(), isolation="auto") as gate:
+    async with gate_at(awkward.root, awkward.checks(target="dev"), isolation="auto") as gate:
         wrong, right = [
             await gate.judge(edits(awkward.root, {LOG: edit}), existing="fix")
             for edit in (("status,", "nullif(status, 'PAID') as status,"), (", price", ""))

@@ -1,10 +1,12 @@
 """What one plain build from nothing does not show."""
 
+import re
+
 import pytest
 
 from cascade_lsp.gate import rows
 from tests.gate.checks.warehouses import FILES, PROPERTIES, SALES
-from tests.gate.judging import gate_at, judge
+from tests.gate.judging import edits, gate_at, judge
 
 pytestmark = pytest.mark.slow
 
@@ -12,11 +14,13 @@ NEW_ONLY = "where id > (select max(id) from {{ this }})"
 LOG = f"""{{{{ config(materialized='incremental') }}}}
 select id from {{{{ source('raw', 'sales') }}}}
 {{% if is_incremental() %}} {NEW_ONLY} {{% endif %}}"""
+PIVOT = """{{ config(materialized='table') }}
+pivot (select id, name from {{ source('raw', 'people') }} where id < 3) on name using count(*)"""
 SCHEMAS_AS_NAMED = "{% macro generate_schema_name(name, node) %}{{ name or target.schema }}{% endmacro %}"
 
 
 async def test_an_incremental_model_that_now_repeats_its_rows_does_not_have_the_same_rows(store_on):
-    store = store_on("duckdb", {"models/log.sql": LOG})
+    store = store_on("duckdb", {"models/log.sql": LOG}, shared="log")
     files = {"models/log.sql": ("max(id)", "min(id)")}
     verdict = await judge(store.root, files, store.checks(), isolation="auto")
     assert list(map(str, verdict.data_diff)) == ["log: 200 → 399 rows (199 added)"], verdict
@@ -24,7 +28,7 @@ async def test_an_incremental_model_that_now_repeats_its_rows_does_not_have_the_
 
 
 async def test_the_same_rows_do_not_verify_a_filter_that_drops_rows_to_come(store_on):
-    store = store_on("duckdb", {"models/log.sql": LOG})
+    store = store_on("duckdb", {"models/log.sql": LOG}, shared="log")
     files = {"models/log.sql": ("max(id)", "max(id) + 10")}
     verdict = await judge(store.root, files, store.checks(), isolation="auto")
     assert list(map(str, verdict.data_diff)) == ["log: the same 200 rows"], verdict
@@ -54,15 +58,23 @@ async def test_no_flag_stores_failing_rows_outside_scratch(store_on, monkeypatch
     assert store.outside_scratch() == before
 
 
-async def test_sql_that_is_compiled_from_the_data_is_not_shown(store_on):
+async def test_sql_and_column_names_that_come_from_the_data_are_not_shown(store_on):
     fetch = "run_query('select max(name) from raw.people').rows[0][0] if execute"
     files = {
         "macros/last.sql": f"{{% macro last_name() %}}{{{{ {fetch} }}}}{{% endmacro %}}",
         "tests/by_a_macro.sql": "select '{{ last_name() }}' as name",
         "tests/by_itself.sql": f"select '{{{{ {fetch} }}}}' as name",
         "tests/plain.sql": "select 'typed' as name",
+        "models/wide.sql": PIVOT,
+        "models/top.sql": "select person from {{ ref('wide') }}",
     }
     store = store_on("duckdb", files)
     async with gate_at(store.root, store.checks(), isolation="auto") as gate:
         (result,) = (await gate.baseline()).checks
-    assert sorted(finding.detail for finding in result.findings) == ["", "", "select 'typed' as name"]
+        verdict = await gate.judge(edits(store.root, {"models/wide.sql": ("< 3", "< 2")}), existing="fix")
+        described = await gate.look_up(gate.lookups[0], "wide")
+    *tests, top = sorted(result.findings, key=lambda finding: finding.path == "models/top.sql")
+    assert sorted(finding.detail for finding in tests) == ["", "", "select 'typed' as name"]
+    assert "Candidate bindings" in top.detail and "id bigint, <a value> bigint" in described
+    assert str(verdict.data_diff[0]).endswith("columns: -<a value>")
+    assert not re.search(r"person \d", f"{result} {verdict} {described}")

@@ -7,11 +7,12 @@ import pytest
 import tomlkit
 
 from cascade_lsp.engine import Engine
+from cascade_lsp.gate.checks.dbt import warehouse
 from cascade_lsp.record.runs import Task
 from tests.cli.command import Terminal, cascade, started
 from tests.gate.checks.running import check, places
 from tests.gate.checks.warehouses import CUSTOMERS, FILES, INNER_JOIN, PROPERTIES, SALES
-from tests.gate.judging import gate_at
+from tests.gate.judging import edits, gate_at
 from tests.projects import PAIR, write
 from tests.scripted.turns import Call, Say
 
@@ -34,13 +35,14 @@ def schemas(store):
 
 
 def test_from_init_to_clean(store_on, server):
-    store = store_on("postgres", {".sqlfluff": SQLFLUFF})
+    store = store_on("postgres", {".sqlfluff": f"{SQLFLUFF}templater = dbt\n"})
     root, theirs = store.root, "cascade_0123456789ab_0"
     store.sql(f"create schema {theirs}")
     pair = ("--primary", "box/small", "--escalation", "box/large")
     assert cascade(root, "init", "--yes", *pair).returncode == 0
     checks = tomlkit.parse((root / "cascade.toml").read_text())["gate"]["checks"]
     assert [check["kind"] for check in checks] == ["sqlfluff", "dbt", "contract"]
+    assert "network" not in checks[0]
     assert (checks[1]["network"], checks[1]["options"]) == (True, {"schema": "cascade", "show_rows": False})
 
     hook = """{{ config(pre_hook="delete from {{ source('raw', 'sales') }}") }} select"""
@@ -105,6 +107,19 @@ async def test_the_baseline_is_built_again_only_where_a_source_has_changed(store
     store.sql("insert into raw.people values (1, 'again')")
     now = await baseline()
     store.sql("delete from raw.people where name = 'again'")
+    assert now.failed_tests == [f"{PROPERTIES}::unique_customers_customer_id"]
+
+
+async def test_a_failure_has_the_next_run_read_a_source_that_is_only_counted(store_on, monkeypatch):
+    monkeypatch.setattr(warehouse, "DIGEST_BELOW", 0)
+    store = store_on("postgres")
+    async with gate_at(store.root, store.checks(), isolation="auto") as gate:
+        await gate.baseline()
+        store.sql("update raw.people set id = 1 where id = 100")
+        await gate.judge(edits(store.root, {CUSTOMERS: ("by person_id", "by 1")}), existing="fix")
+    async with gate_at(store.root, store.checks(), isolation="auto") as gate:
+        (now,) = (await gate.baseline()).checks
+    store.sql("update raw.people set id = 100 where name = 'person 100'")
     assert now.failed_tests == [f"{PROPERTIES}::unique_customers_customer_id"]
 
 

@@ -20,6 +20,7 @@ create schema dbt_me;
 create table dbt_me.customers as select 1 as id;
 create view dbt_me.dashboard as select * from dbt_me.customers;
 """
+PROCEDURE = "create procedure raw.wipe() language sql as 'delete from raw.people'"
 CUSTOMERS, SALES, PROPERTIES = "models/customers.sql", "models/sales.sql", "models/properties.yml"
 FILES = {
     "dbt_project.yml": "name: store\nprofile: store\n",
@@ -82,5 +83,5 @@ def store(root, port, files=()):
     root.mkdir()
     own = {"profiles.yml": yaml.safe_dump(profile), ".gitignore": "*.duckdb\n"}
     made = Store(write(root, {**FILES, **own, **dict(files)}), port, name)
-    made.sql(DATA)
+    made.sql(DATA + PROCEDURE * bool(port))
     return made

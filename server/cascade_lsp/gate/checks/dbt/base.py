@@ -44,6 +44,10 @@ class State:
     sources: dict[str, Table] = field(default_factory=dict)
     unsteady: dict[str, list[str]] = field(default_factory=dict)
     """For each model that has been built twice: the columns that then differed."""
+    doubted: list[str] = field(default_factory=list)
+    """The data tests that the latest attempt failed. The cause may be a change that no stamp shows."""
+    has_values: bool = False
+    """Some of the results come from a check with `show_rows`."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +123,8 @@ async def update(project: Project) -> Base:
         await project.start_from_the_users_data()
         state, keys = State(_setup(project), time.time()), None
     state.snapshot, state.files, state.left_out = job.snapshot, files, left_out
+    state.doubted = []
+    state.has_values |= project.shows_rows
     (project.tmp / "tried").touch()
     results: Results = {}
     if keys is None or keys or changed:
@@ -135,7 +141,7 @@ async def _build(
 ) -> tuple[Graph, Results]:
     (project.cache / "base.json").unlink(missing_ok=True)  # A build that is cut short leaves no base.
     wanted = (graph.nodes.keys() if keys is None else keys) - state.left_out.keys()
-    stale = [graph.nodes[key] for key in sorted(wanted) if outlasts_a_refresh(graph.nodes[key])]
+    stale = [graph.nodes[key] for key in sorted(wanted) if outlasts_a_refresh(project, graph.nodes[key])]
     await warehouse.do(project, [warehouse.drop(relation(node)) for node in stale])
     builder = Builder(project, graph, Side.BASE, state.left_out)
     results = await builder.build(keys, goes_past=lambda key: True)
@@ -161,6 +167,8 @@ def _may_be_kept(project: Project, state: State, files: dict[str, Stamp]) -> boo
     job = project.job
     if state.setup != _setup(project) or time.time() - state.at > MAX_AGE_SECONDS:
         return False
+    if state.has_values and not project.shows_rows:
+        return False
     if job.stage == "workspace":  # A save builds what it touches, and `cascade gate` builds everything.
         return job.changed is not None and all(path in files or path in state.files for path in job.changed)
     # DuckDB can read any file. And a failure can prove or excuse a change, so it must be seen now.
@@ -180,7 +188,7 @@ async def _outdated(base: Base) -> set[str]:
         state.sources[key] = answers[key]
         state.columns.pop(key, None)
     # What fails must be seen on today's data, and a count alone does not show that a source is the same.
-    behind_a_failure = graph.upstream(failed(state.results)) & _sources(graph).keys()
+    behind_a_failure = graph.upstream([*failed(state.results), *state.doubted]) & _sources(graph).keys()
     return outdated | {key for key in behind_a_failure if "digest" not in answers[key]}
 
 

@@ -3,9 +3,9 @@
 import json
 import os
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from cascade_lsp.gate.checks.dbt import values
+from cascade_lsp.gate.checks.dbt import statements, values
 from cascade_lsp.gate.checks.dbt.documents import Table, entries
 from cascade_lsp.gate.checks.dbt.manifest import RELATIONS, TESTS, Graph, is_stored, materialized
 from cascade_lsp.gate.checks.dbt.profiles import Side
@@ -30,10 +30,17 @@ def grows(node: Table) -> bool:
     return materialized(node) in ("incremental", "snapshot")
 
 
-def outlasts_a_refresh(node: Table) -> bool:
-    """Old rows would stay, and would pass their tests whatever the model now says."""
+def outlasts_a_refresh(project: Project, node: Table) -> bool:
+    """Old rows would stay, and would pass their tests whatever the model now says.
+
+    Or a hook would meet what an earlier build left under this name, which may be a view of a source.
+    """
+    hooks = (str(hook.get("sql")) for hook in entries(node["config"], "pre-hook"))
+    is_met = not (project.to.target.is_local or project.trusts_sql) and any(
+        "{{" in hook or statements.find(hook) for hook in hooks
+    )
     is_usual = materialized(node) in ("view", "table", "seed", "external", "incremental")
-    return is_stored(node) and (not is_usual or node["config"].get("full_refresh") is False)
+    return is_stored(node) and (is_met or not is_usual or node["config"].get("full_refresh") is False)
 
 
 @dataclass(frozen=True)
@@ -113,11 +120,20 @@ class Builder:
         results = {result["unique_id"]: {key: result.get(key) for key in kept} for result in listed}
         if done.status and not failed(results):
             raise project.stopped(done)
-        for key in () if project.shows_rows else failed(results):
-            results[key]["message"] = values.hidden(results[key]["message"] or "")
-        for key in () if project.shows_rows else values.compiled_from_data(self.graph) & results.keys():
-            results[key]["compiled_code"] = None
+        if not project.shows_rows:
+            self._hide_values(results)
         return results
+
+    def _hide_values(self, results: Results) -> None:
+        ran, from_data = self.project.job.ran, self.graph.from_data
+        for key, result in results.items():
+            if result["status"] in ("error", "fail"):
+                result["message"] = values.hidden(result["message"] or "")
+            if key in from_data:
+                result["compiled_code"] = None
+            if key in from_data and result["status"] == "error":
+                result["message"] = values.without_names(result["message"], self.graph, key)
+                ran[-1] = replace(ran[-1], output=values.without_names(ran[-1].output, self.graph, key))
 
 
 def _is_this(given: Table) -> bool:

@@ -1,13 +1,13 @@
 """The models, columns and types that a dbt project declares, beside what it really builds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 from cascade_lsp.gate.cache import DiskCache
-from cascade_lsp.gate.checks.dbt import base, documents, locate, mistakes, warehouse
-from cascade_lsp.gate.checks.dbt.attempt import Built
+from cascade_lsp.gate.checks.dbt import base, documents, locate, mistakes, values, warehouse
+from cascade_lsp.gate.checks.dbt.built import Built, already_built
 from cascade_lsp.gate.checks.dbt.documents import Table
-from cascade_lsp.gate.checks.dbt.kind import Dbt, already_built, build, has_new_failure, outcome_of
+from cascade_lsp.gate.checks.dbt.kind import Dbt, build, has_new_failure, outcome_of
 from cascade_lsp.gate.checks.dbt.manifest import RELATIONS, Graph, is_stored, name_of
 from cascade_lsp.gate.checks.dbt.project import Project
 from cascade_lsp.gate.checks.job import Broken, counted
@@ -39,7 +39,10 @@ class Contract(Dbt):
             ids = {column: _id(graph, node, f"{name}.{column}") for column in map(str.lower, node["columns"])}
             ids[""] = _id(graph, node, name)
             if key in made:
-                problems = dict(_differences(node, types.get(key), bool(job.check.options.get("exact"))))
+                problems = dict(_differences(node, types.get(key)))
+                if job.check.options.get("exact") and key in types:
+                    shown = values.names(graph, key, project.shows_rows)
+                    problems |= _undeclared(node, types[key][0], shown)
                 tests |= dict.fromkeys(ids.values(), "passed")
                 for column, problem in problems.items():
                     test = ids.get(column, ids[""])
@@ -126,7 +129,7 @@ def _id(graph: Graph, node: Table, name: str) -> str:
     return f"{graph.declaration(node)}::{name}"
 
 
-def _differences(node: Table, types: tuple[Types, Types] | None, exact: bool) -> Iterator[tuple[str, str]]:
+def _differences(node: Table, types: tuple[Types, Types] | None) -> Iterator[tuple[str, str]]:
     if types is None:
         yield "", "is declared, but is not in the database"
         return
@@ -142,10 +145,12 @@ def _differences(node: Table, types: tuple[Types, Types] | None, exact: bool) ->
             if got != wanted:
                 actual = ", ".join(_part(built, name).values()).lower()
                 yield name, f"has {name} as {actual}, but it is declared as {written}"
-    if exact:
-        for name in dict.fromkeys(name.partition(".")[0] for name in built):
-            if name not in declared:
-                yield name, f"has the column {name}, which is not declared"
+
+
+def _undeclared(node: Table, built: Types, shown: Callable[[str], str]) -> dict[str, str]:
+    declared = set(map(str.lower, node["columns"]))
+    names = (shown(name) for name in (name.partition(".")[0] for name in built) if name not in declared)
+    return {name: f"has the column {name}, which is not declared" for name in names}
 
 
 def _part(types: Types, column: str) -> Types:

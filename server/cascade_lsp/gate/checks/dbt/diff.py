@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
-from cascade_lsp.gate.checks.dbt import warehouse
+from cascade_lsp.gate.checks.dbt import values, warehouse
 from cascade_lsp.gate.checks.dbt.base import Base
 from cascade_lsp.gate.checks.dbt.documents import Table, items
 from cascade_lsp.gate.checks.dbt.manifest import Graph, name_of
@@ -79,7 +79,7 @@ class Comparison:
         self.base.save()
 
     def diffs(self) -> tuple[ModelDiff, ...]:
-        return tuple(self._diff(key) for key in self._compared())
+        return tuple(self._without_values(key, self._diff(key)) for key in self._compared())
 
     def uncompared(self) -> tuple[str, ...]:
         keys = sorted((self.answers.keys() | self.problems.keys()) - set(self._compared()))
@@ -130,6 +130,12 @@ class Comparison:
             tuple(column for column in self._ignored(key) if column in new),
             path,
         )
+
+    def _without_values(self, key: str, diff: ModelDiff) -> ModelDiff:
+        shows_rows = self.base.project.shows_rows
+        old, new = (values.names(graph, key, shows_rows) for graph in (self.base.graph, self.graph))
+        columns = (replace(c, name=(old if c.before else new)(c.name)) for c in diff.columns)
+        return replace(diff, columns=tuple(columns), ignored=tuple(map(old, diff.ignored)))
 
     def _ignored(self, key: str) -> Collection[str]:
         return [

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from cascade_lsp.gate.checks.dbt import documents
+from cascade_lsp.gate.checks.dbt import documents, sql, statements
 from cascade_lsp.gate.checks.dbt.documents import Table
 from cascade_lsp.gate.checks.job import Job
 
 _SETTINGS = ("dbt_project.yml", "packages.yml", "dependencies.yml", "package-lock.yml", "selectors.yml")
-_TAG = re.compile(rb"\{\{.*?\}\}|\{%.*?%\}|\{#|#\}", re.S)
+_TAG = re.compile(rf"{sql.TAG.pattern}|\{{#|#\}}", re.S)
 _VARIABLE = re.compile(rb"""env_var\(\s*['"](\w+)""")
 
 
@@ -23,7 +23,7 @@ _VARIABLE = re.compile(rb"""env_var\(\s*['"](\w+)""")
 class Stamp:
     content: str
     jinja: str
-    """Of all that can alter a node's settings or parents. While it stays, the last parse holds."""
+    """Of all that can alter a node's settings, parents or writes. While it stays, the last parse holds."""
 
 
 class Files:
@@ -61,8 +61,7 @@ class Files:
         stamps = {}
         for path, content in self._contents():
             values = repr([variables.get(name.decode()) for name in _VARIABLE.findall(content)]).encode()
-            is_query = path.endswith(".sql") and not re.search(rb"\{%-?\s*(macro|set|test)\b", content)
-            jinja = b"" if path.endswith(".csv") else b"".join(_TAG.findall(content)) if is_query else content
+            jinja = _for_the_parse(path, content)
             stamps[path] = Stamp(*(hashlib.sha256(part + values).hexdigest() for part in (content, jinja)))
         return stamps
 
@@ -93,3 +92,11 @@ class Files:
             is_read = path.endswith((".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja", ".dbtignore"))
             if is_read and not path.startswith("..") and (content := self.read(path)) is not None:
                 yield path, content
+
+
+def _for_the_parse(path: str, content: bytes) -> bytes:
+    if path.endswith(".csv"):
+        return b""
+    text = content.decode(errors="replace")
+    is_query = path.endswith(".sql") and not re.search(r"\{%-?\s*(macro|set|test|call)\b", text)
+    return "".join(_TAG.findall(text)).encode() if is_query and not statements.find(text) else content

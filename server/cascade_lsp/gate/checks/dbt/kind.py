@@ -1,6 +1,5 @@
 """dbt build: the models that a change touches, all that depends on them, their tests, and their rows."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -22,10 +21,11 @@ from cascade_lsp.gate.checks.dbt import (
     view,
     warehouse,
 )
-from cascade_lsp.gate.checks.dbt.attempt import Built, Mistaken
 from cascade_lsp.gate.checks.dbt.build import failed
+from cascade_lsp.gate.checks.dbt.built import Built
 from cascade_lsp.gate.checks.dbt.documents import Table, table
 from cascade_lsp.gate.checks.dbt.manifest import RELATIONS, TESTS, Graph, materialized, name_of
+from cascade_lsp.gate.checks.dbt.mistakes import Mistaken
 from cascade_lsp.gate.checks.dbt.project import Project, Stopped
 from cascade_lsp.gate.checks.job import CannotRun, Job, counted
 from cascade_lsp.gate.checks.kind import Kind, Original
@@ -43,6 +43,7 @@ class Dbt(Kind):
         "target": str,
         "schema": str,
         "show_rows": bool,
+        "trust_sql": bool,
     }
     guards_all_columns: ClassVar[bool] = False
     ids_vary = False  # an id holds the test's settings, so a test with a new id may be a weaker one
@@ -148,30 +149,17 @@ class Dbt(Kind):
 
 async def build(project: Project) -> tuple[Built, set[str]]:
     """With what was built just now. It is noted for a `contract` check on the same files."""
-    job = project.job
-    if job.changed and job.stage != "workspace":
-        built = await attempt.build(project, compares=job.stage not in ("probe", "challenge"))
+    if project.job.changed and project.job.stage != "workspace":
+        built = await attempt.build(project)
         ran = set(built.results)
     else:
         kept = await base.update(project)
         built = Built(kept.graph, kept.state.results, kept.state.left_out, columns=kept.state.columns)
         ran = set(kept.ran)
-        for (_, key), answer in (
-            await warehouse.ask(project, attempt.samples(project, built.results))
-        ).items():
-            built.results[key] = built.results[key] | {"rows": "rows" in answer and warehouse.as_text(answer)}
-    parts = [built.graph.manifest, built.results, built.left_out, built.wanted, built.columns]
-    (project.tmp / "built.json").write_text(json.dumps(parts, default=list))
+        for key, answer in (await warehouse.ask(project, built.samples(project))).items():
+            built.add_sample(key, answer)
+    built.save(project)
     return built, ran
-
-
-def already_built(project: Project) -> Built | None:
-    """By an earlier check, on these very files: the site's `tmp` is emptied when they change."""
-    if not (file := project.tmp / "built.json").exists():
-        return None
-    manifest, results, left_out, wanted, columns = json.loads(file.read_bytes())
-    graph = Graph(manifest, project.files.packages, project.files.settings)
-    return Built(graph, results, left_out, None if wanted is None else set(wanted), columns)
 
 
 def has_new_failure(job: Job, built: Built) -> bool:
@@ -222,12 +210,13 @@ def _with_data(result: CheckResult, built: Built, job: Job) -> CheckResult:
         old.nodes[was]["name"]: (old.test_id(old.nodes[was]), new.nodes[now]["name"])
         for was, now in moves.find(old, new, diffs).items()
     }
+    columns = {key: answer.get("spelled", ()) for key, answer in built.columns.items()}
     said = listed([f"{was} is now {now}" for was, (_, now) in moved.items()])
     return replace(
         result,
         data_diff=diffs,
         uncompared=comparison.uncompared(),
-        altered_increments=increments.altered(old, new, job.changed or ()),
+        altered_increments=increments.altered(old, new, job.changed or (), columns),
         fingerprint=comparison.fingerprint() if job.check.compare else None,
         unselected=result.unselected | {test for test, _ in moved.values()},
         notes=(*result.notes, *([f"Tests moved with their columns: {said}."] if moved else [])),

@@ -8,12 +8,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
-from cascade_lsp.gate.checks.dbt.documents import Table, table
+from cascade_lsp.gate.checks.dbt.documents import Table, entries, table
 
 RELATIONS = ("model", "seed", "snapshot")
 TESTS = ("test", "unit_test")
 _STRICT: Table = {"severity": "error", "fail_calc": "count(*)", "warn_if": "!= 0", "error_if": "!= 0"}
 _STRICT |= {"where": None, "limit": None, "sql_header": None}
+_FETCHES = re.compile(
+    r"\b(?:run_query|load_result|crosstab|get_dummies|unstack)\s*\(|\bpivot(?:_\w+)?\b", re.I
+)
 _CONTEXT = ("ref", "source", "config", "var", "env_var", "adapter", "exceptions", "load_result")
 
 
@@ -59,18 +62,48 @@ class Graph:
         """The macros that these nodes or macros are or call, at any depth."""
         return _reach(keys, self._calls) & self.macros.keys()
 
+    def in_hooks(self, nodes: Iterable[Table]) -> set[str]:
+        """The macros that their hooks call, at any depth. dbt keeps no record of those."""
+        text = " ".join(hook for node in nodes for hook in hooks(node))
+        names = set(re.findall(r"(\w+)\s*\(", text))
+        return self.called_by(key for name in names for key in self._macros_by_name.get(name, ()))
+
+    def materializing(self, node: Table) -> set[str]:
+        """The macros by which a node is built."""
+        adapters = ("default", self.manifest["metadata"].get("adapter_type"))
+        names = (f"materialization_{materialized(node)}_{adapter}" for adapter in adapters)
+        keys = (key for name in names for key in self._macros_by_name.get(name, ()))
+        return self.called_by(filter(self._is_not_dbts, keys))
+
+    def code_of(self, macros: Iterable[str]) -> list[str]:
+        """Of those that come with neither dbt nor its adapter."""
+        return [self.macros[key]["macro_sql"] for key in sorted(macros) if self._is_not_dbts(key)]
+
+    def inlined(self, key: str) -> set[str]:
+        """The ephemeral models whose SQL is part of this node's."""
+        return self.upstream([key], through=self._ephemeral.__contains__) - {key}
+
     def downstream(self, nodes: Iterable[str]) -> set[str]:
         return _reach(nodes, self._children)
 
     def upstream(self, nodes: Iterable[str], through: Callable[[str], bool] = lambda key: True) -> set[str]:
-        edges = {key: list(filter(through, parents)) for key, parents in self._parents.items()}
-        return _reach(nodes, edges)
+        return _reach(nodes, self._parents, through)
 
     @cached_property
     def stand_ins(self) -> dict[str, str]:
         """By source: the seed or model that builds its table. dbt has no edge for that."""
         built = {place(node): key for key, node in self.nodes.items() if is_stored(node)}
         return {key: built[place(source)] for key, source in self.sources.items() if place(source) in built}
+
+    @cached_property
+    def from_data(self) -> set[str]:
+        """The nodes whose compiled SQL or column names may hold values.
+
+        They pivot, or query while they compile as `get_column_values` does, or follow one that does.
+        """
+        macros = (key for key in self.macros if any(map(_FETCHES.search, self.code_of([key]))))
+        themselves = {key for key, node in self.nodes.items() if _FETCHES.search(node.get("raw_code", ""))}
+        return self.downstream(themselves.union(*map(self.users, macros)))
 
     def selector(self, key: str) -> str:
         """By name, as dbt splits a path at its spaces. `?` matches any character."""
@@ -109,6 +142,11 @@ class Graph:
         digest = hashlib.sha256(json.dumps(ours, sort_keys=True).encode()).hexdigest()[:8]
         return f"{', '.join(sorted(ours))} at {digest}" if ours else "none"
 
+    def _is_not_dbts(self, macro: str) -> bool:
+        adapter = self.manifest["metadata"].get("adapter_type")
+        # Two adapters are built on others, and bring their macros.
+        return macro.split(".")[1] not in ("dbt", f"dbt_{adapter}", "dbt_postgres", "dbt_spark")
+
     def _path(self, package: str, path: str) -> str | None:
         folder = self._folders.get(package)
         return folder and posixpath.normpath(posixpath.join(folder, path.replace("\\", "/")))
@@ -131,6 +169,14 @@ class Graph:
         return _reversed(self._parents)
 
     @cached_property
+    def _ephemeral(self) -> set[str]:
+        return {key for key, node in self.nodes.items() if materialized(node) == "ephemeral"}
+
+    @cached_property
+    def _macros_by_name(self) -> Mapping[str, list[str]]:
+        return _reversed({key: [macro["name"]] for key, macro in self.macros.items()})
+
+    @cached_property
     def _macros_by_file(self) -> Mapping[str, list[str]]:
         return _reversed({key: [self.file(macro) or ""] for key, macro in self.macros.items()})
 
@@ -150,6 +196,14 @@ def materialized(node: Table) -> str:
 
 def is_stored(node: Table) -> bool:
     return node["resource_type"] in RELATIONS and materialized(node) != "ephemeral"
+
+
+def hooks(node: Table) -> list[str]:
+    if node["resource_type"] == "operation":
+        return [node["raw_code"]]
+    config = node["config"]
+    listed = [str(hook.get("sql")) for key in ("pre-hook", "post-hook") for hook in entries(config, key)]
+    return [*listed, *filter(None, [config.get("sql_header")])]
 
 
 def name_of(key: str) -> str:
@@ -174,11 +228,13 @@ def _needs(node: Table, what: str) -> list[str]:
     return list(table(node.get("depends_on")).get(what) or ())
 
 
-def _reach(start: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
+def _reach(
+    start: Iterable[str], edges: Mapping[str, Iterable[str]], through: Callable[[str], bool] = bool
+) -> set[str]:
     reached = set(start)
     waiting = list(reached)
     while waiting:
-        new = set(edges.get(waiting.pop(), ())) - reached
+        new = set(filter(through, edges.get(waiting.pop(), ()))) - reached
         reached |= new
         waiting += new
     return reached

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from cascade_lsp.gate import roles
-from cascade_lsp.gate.checks.dbt import documents, sql, strays, writes
+from cascade_lsp.gate.checks.dbt import documents, sql, writes
 from cascade_lsp.gate.checks.dbt.manifest import Graph, is_stored, place
 from cascade_lsp.gate.checks.dbt.project import Project
 from cascade_lsp.gate.results import Finding
@@ -15,6 +15,12 @@ _TABLE = re.compile(rf"\b(?:from|join)\s+({_NAME}(?:\.{_NAME})*)(?![\w.]|\s*\()"
 _NOT_A_TABLE = re.compile(
     r"\bdistinct\s+from\b|\b(?:extract|substring|trim|overlay)\s*\([^()]*?\bfrom\b", re.I
 )
+
+
+class Mistaken(Exception):
+    def __init__(self, findings: list[Finding]) -> None:
+        super().__init__()
+        self.findings = findings
 
 
 def in_new_tests(project: Project) -> Iterator[Finding]:
@@ -36,11 +42,8 @@ def find(project: Project, old: Graph | None, new: Graph, changed: Collection[st
                 line = documents.line_of(project.job.site.files / path, name)
                 message = f"{name} is declared, but nothing builds it, so its tests would never run"
                 yield Finding(message, path, line, rule="no-such-model")
-    if old and not strays.trusts(project):
-        if old.overrides() != new.overrides():
-            message = f"it alters the project's overrides of dbt's macros ({new.overrides()})"
-            yield Finding(message, next(filter(new.macros_in, changed), None), rule="writes")
-        yield from _new_writes(old, new, changed)
+    if old and not (project.to.target.is_local or project.trusts_sql):
+        yield from writes.through_macros(old, new, changed)
 
 
 def declared_without_a_model(project: Project, graph: Graph) -> Iterator[tuple[str, str]]:
@@ -86,30 +89,3 @@ def _tables(text: str) -> Iterator[tuple[tuple[str, ...], int]]:
         parts = tuple(re.sub(r'["`]', "", found[1]).split("."))
         if parts[0] not in local and parts[-1] != "_jinja_" and (parts[1:] or not is_part):
             yield parts, code.count("\n", 0, found.start(1)) + 1
-
-
-def _new_writes(old: Graph, new: Graph, changed: Collection[str]) -> Iterator[Finding]:
-    """Through macros that were there before, which no single file shows."""
-    theirs = {"dbt", f"dbt_{new.manifest['metadata'].get('adapter_type')}"}
-    writers = {
-        key
-        for key, macro in new.macros.items()
-        if macro["package_name"] not in theirs
-        and writes.STATEMENT.search(
-            sql.code(macro["macro_sql"]) + " ".join(sql.TAG.findall(macro["macro_sql"]))
-        )
-    }
-    hooks = " ".join(hook for node in new.nodes.values() for hook in strays.hooks(node))
-    in_hooks = new.called_by(key for key, macro in new.macros.items() if f"{macro['name']}(" in hooks)
-    in_use = {key for key in writers if new.users(key)}
-    for path in changed:
-        for key in set(new.macros_in(path)) & (in_hooks | new.called_by(in_use)):
-            if old.macros.get(key, {}).get("macro_sql") != new.macros[key]["macro_sql"]:
-                message = (
-                    f"it changes {new.macros[key]['name']}, which is part of a hook or of a macro that writes"
-                )
-                yield Finding(message, path, 1, rule="writes")
-        for key in new.in_file(path) & new.nodes.keys():
-            for macro in sorted((new.called_by([key]) - old.called_by([key]) - in_hooks) & writers)[:1]:
-                message = f"it now calls {new.macros[macro]['name']}, which could write to the database"
-                yield Finding(message, path, 1, rule="writes")

@@ -43,8 +43,10 @@ class Project:
         self.job, self.path, self.command = job, cli.project_folder(job.check), cli.read(job.check)
         self.files = Files(job, self.path)
         self.shows_rows = bool(job.check.options.get("show_rows"))
+        self.trusts_sql = bool(job.check.options.get("trust_sql"))
         # Checks that build in the same way share their folders, and so one build.
         same = [job.check.cwd, self.command, *map(job.check.options.get, ("target", "schema"))]
+        same += ["trust_sql"] * self.trusts_sql
         name = f"dbt-{hashlib.sha256(repr(same).encode()).hexdigest()[:12]}"
         self.tmp, self.cache = job.site.tmp / name, job.site.cache / name
         self._databases = self.cache / "databases"

@@ -1,34 +1,44 @@
-"""Nodes whose own settings lead past our profile, into the user's schemas or files. They are not built."""
+"""Nodes whose own settings or SQL lead past our profile, to the user's data. They are not built."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 
-from cascade_lsp.gate.checks.dbt import schemas, writes
+from cascade_lsp.gate.checks.dbt import schemas, statements
 from cascade_lsp.gate.checks.dbt.build import Results, failed
-from cascade_lsp.gate.checks.dbt.documents import Table, entries
-from cascade_lsp.gate.checks.dbt.manifest import Graph, is_stored, materialized
+from cascade_lsp.gate.checks.dbt.documents import Table
+from cascade_lsp.gate.checks.dbt.manifest import TESTS, Graph, hooks, is_stored, materialized
 from cascade_lsp.gate.checks.dbt.profiles import Side
 from cascade_lsp.gate.checks.dbt.project import Project
+from cascade_lsp.gate.checks.dbt.statements import UNKNOWN, Write
 from cascade_lsp.gate.checks.job import CannotRun
 
-_OWN_TARGET = 'name a target whose credentials can write only to scratch: `options = { target = "..." }`'
+_TRUST = "if the target's role can write only to scratch, set the option `trust_sql`"
+_FOR_ITS_EFFECT = re.compile(r"(?:^|;)\s*(select\s+(?!set_config)[\w.]+\s*\((?![^;]*\bthis\b)[^;]*)", re.I)
+_SAVES_A_FRAME = re.compile(r"\.(?:save_?as_?table|to_sql|write_pandas|insert_?into)\(", re.I)
+_ELSEWHERE = re.compile(r"^[/\\~]|:|\.\.|\{[{%]|^(?:\w+=[^/]*)?$")  # The last is a connection string.
+_TEMPORARY = re.compile(r"\btemp(?:orary)?\s+(?:table|view)\s+(?:if\s+not\s+exists\s+)?(\w+)", re.I)
 
 
 def find(project: Project, graph: Graph, side: Side) -> dict[str, str]:
     """With the reason for each. Raises CannotRun if nothing can be built."""
-    schema = project.to.schema(side)
+    schema, is_a_copy = project.to.schema(side), project.job.site.is_scratch
+    views = {node["alias"].lower() for node in graph.nodes.values() if materialized(node) == "view"}
     found = {}
     for key, node in graph.nodes.items():
-        why = _own_sql(project, graph, node) or _place(node, schema, project.job.site.is_scratch)
+        why = _own_sql(project, graph, node, schema or "", views) or _place(node, schema, is_a_copy)
         if why and node["resource_type"] == "operation":
             raise CannotRun(f"an on-run-start or on-run-end hook {why}")
         if why:
             found[key] = f"{node['name']} {why}"
+    for key in graph.nodes.keys() - found.keys() if found else ():
+        # dbt compiles an ephemeral model for each of its readers, whether or not it is selected.
+        if inside := sorted(graph.inlined(key) & found.keys()):
+            found[key] = f"{graph.nodes[key]['name']} includes {found[inside[0]].replace(' ', ', which ', 1)}"
     stored = {key: node for key, node in graph.nodes.items() if is_stored(node)}
     if stored and stored.keys() <= found.keys():
         raise CannotRun(next(iter(found.values())))
     for key, node in graph.nodes.items():
-        if node["resource_type"] in ("test", "unit_test"):
+        if node["resource_type"] in TESTS:
             why = next((found[p["unique_id"]] for p in graph.parents(node) if p["unique_id"] in found), None)
             found |= {key: why} if why else {}
     if schema and not project.to.target.is_local:
@@ -51,42 +61,41 @@ def excused(graph: Graph, results: Results, left_out: Mapping[str, str]) -> Resu
     return results | {key: {"status": "no-op", "message": None} for key in unbuilt}
 
 
-def hooks(node: Table) -> list[str]:
-    if node["resource_type"] == "operation":
-        return [node["raw_code"]]
-    config = node["config"]
-    listed = [str(hook.get("sql")) for key in ("pre-hook", "post-hook") for hook in entries(config, key)]
-    return [*listed, *filter(None, [config.get("sql_header")])]
-
-
-def trusts(project: Project) -> bool:
-    """Whether SQL may do as it likes: the database is a copy, or the user keeps this target for scratch."""
-    return project.to.target.is_local or "target" in project.job.check.options
-
-
-def _own_sql(project: Project, graph: Graph, node: Table) -> str | None:
-    """What the node runs beside its query: its hooks, and any SQL that it sends while it is compiled."""
-    if trusts(project) or node["resource_type"] == "analysis":
+def _own_sql(project: Project, graph: Graph, node: Table, schema: str, views: Collection[str]) -> str | None:
+    """Each statement in a node's hooks, code and macros must be seen to stay in scratch."""
+    if project.trusts_sql or node["resource_type"] == "analysis":
         return None
-    texts = hooks(node)
-    named = [key for key, macro in graph.macros.items() if any(f"{macro['name']}(" in text for text in texts)]
-    texts += _code(graph, named)
-    compiled = [node.get("raw_code", ""), *_code(graph, [node["unique_id"]])]
-    running = [*texts, *filter(writes.RUNS_SQL.search, compiled)]
-    for text in running:
-        if statement := writes.to_a_fixed_table(text):
-            return f"would run `{statement}`, outside the scratch schema; {_OWN_TARGET}"
-    if materialized(node) == "view" and (statement := writes.to_any_table(running)):
-        return f"would run `{statement}`, and a write to a view reaches the table behind it; {_OWN_TARGET}"
-    if statement := writes.through_a_ref(running, [*texts, *compiled]):
-        return f"would run `{statement}`, and a ref() can lead outside the scratch schema; {_OWN_TARGET}"
+    macros = graph.in_hooks([node]) | graph.called_by([node["unique_id"]])
+    code = [*hooks(node), node.get("raw_code", ""), *graph.code_of(macros)]
+    this = (node.get("schema") or schema, node.get("alias") or "")
+    for write in _writes(graph, node, code):
+        if write.kind == "file":
+            stays = project.to.target.is_local and _is_in_the_copy(write.target, project.job.site.is_scratch)
+        elif project.to.target.is_local:
+            stays = True
+        else:
+            *outer, name = statements.place(write.target, this, code)
+            holder = name if write.kind == "schema" else "".join(outer[-1:])
+            stays = write.kind != "routine" and holder.startswith(schema.lower())
+            # A write to a view reaches the table behind it.
+            stays &= write.kind != "rows" or not (name in views or UNKNOWN in name)
+            stays |= not outer and name in _TEMPORARY.findall(" ".join(code).lower())
+        if not stays:
+            return f"would run `{write.text}`, which may write outside scratch; {_TRUST}"
     return None
 
 
-def _code(graph: Graph, callers: list[str]) -> list[str]:
-    macros = (graph.macros[key] for key in sorted(graph.called_by(callers)))
-    dbts_own = ("dbt", f"dbt_{graph.manifest['metadata'].get('adapter_type')}")
-    return [macro["macro_sql"] for macro in macros if macro["package_name"] not in dbts_own]
+def _writes(graph: Graph, node: Table, code: list[str]) -> Iterator[Write]:
+    for text in code:
+        yield from statements.find(text)
+    for hook in hooks(node):
+        yield from (Write("routine", "", call[:120]) for call in _FOR_ITS_EFFECT.findall(hook))
+    if node.get("language") == "python":
+        yield from statements.in_plain(node["raw_code"])
+        yield from (Write("routine", "", f"{call}…)") for call in _SAVES_A_FRAME.findall(node["raw_code"]))
+    # A materialization has many ways to work out its own table, so only the names in it are judged.
+    for text in graph.code_of(graph.materializing(node)):
+        yield from (w for w in statements.find(text) if not re.match(r"\{\{(?!.*(ref|source)\()", w.target))
 
 
 def _place(node: Table, schema: str | None, is_a_copy: bool) -> str | None:
@@ -99,10 +108,12 @@ def _place(node: Table, schema: str | None, is_a_copy: bool) -> str | None:
                 f"would be built in the schema {node['schema']}, outside the scratch schema; "
                 "make its schema start with the target's"
             )
-    place = str(config.get("location") or "")
-    is_outside = (
-        re.search(r"^[/\\~]|:|\.\.|\{[{%]", place) or config.get("plugin") or (place and not is_a_copy)
-    )
+    path = str(config.get("location") or "")
+    is_outside = config.get("plugin") or (path and not _is_in_the_copy(path, is_a_copy))
     if materialized(node) == "external" and is_outside:
         return "would write outside the scratch copy; use `external_root`, and no `location`"
     return None
+
+
+def _is_in_the_copy(path: str, is_a_copy: bool) -> bool:
+    return path == "':memory:'" or (is_a_copy and not _ELSEWHERE.search(path.strip("'")))

@@ -1,10 +1,14 @@
-"""Databases quote the value that they choke on. Without `show_rows`, that must not reach a model."""
+"""Without `show_rows`, no value may reach a model. Errors quote them, and pivots name columns after them."""
 
 import re
+from collections.abc import Callable
 
 from cascade_lsp.gate.checks.dbt.manifest import Graph
 
-_FETCHES = re.compile(r"\b(?:run_query|load_result)\s*\(")
+VALUE = "<a value>"
+_EXCERPT = re.compile(r"(LINE \d+: ).*")
+# In quotes, or in the first cell of dbt's table of what breaks a contract.
+_NAMED = re.compile(r"""(")([^"\n]*)(")|(?<!\w)(')([^'\n]*)(')|(\| )([^|\n]*?)( +\|.*\| missing in)""")
 _BEFORE_A_VALUE = (
     r"invalid input (?:syntax|value) for [^:\n]*: |out of range: |malformed \w+ literal: |Token "
     r"|[Cc]ould not (?:convert|cast|parse) (?:string |value )?|(?:Date|Timestamp) (?=')"
@@ -20,16 +24,27 @@ _TO_THE_END = re.compile(
 
 
 def hidden(text: str) -> str:
-    text = _POINTED_AT.sub(r"\1<a value>", text)
-    return _TO_THE_END.sub(r"\1<a value>", _QUOTED.sub(r"\1<a value>", text))
+    text = _POINTED_AT.sub(rf"\1{VALUE}", text)
+    return _TO_THE_END.sub(rf"\1{VALUE}", _QUOTED.sub(rf"\1{VALUE}", text))
 
 
-def compiled_from_data(graph: Graph) -> set[str]:
-    """The nodes that query while they compile, as `get_column_values` does. Their SQL holds the answer."""
-    macros = (
-        key
-        for key, macro in graph.macros.items()
-        if macro["package_name"] != "dbt" and _FETCHES.search(macro["macro_sql"])
-    )
-    themselves = {key for key, node in graph.nodes.items() if _FETCHES.search(node.get("raw_code", ""))}
-    return themselves.union(*map(graph.users, macros))
+def names(graph: Graph, key: str, shows_rows: bool = False) -> Callable[[str], str]:
+    """Gives a column's name as it may be shown. Where it could be a value, someone must have typed it."""
+    if shows_rows or key not in graph.from_data:
+        return str
+    nodes = [graph.nodes.get(each) or graph.sources.get(each) or {} for each in graph.upstream([key])]
+    typed = " ".join(
+        f"{node.get('name')} {node.get('raw_code')} {' '.join(node.get('columns', ()))}" for node in nodes
+    ).lower()
+    return lambda name: name if re.search(rf"(?<!\w){re.escape(name.lower())}(?!\w)", typed) else VALUE
+
+
+def without_names(text: str, graph: Graph, key: str) -> str:
+    """An error about a node that is `from_data`. It may quote the SQL, and suggest or list columns."""
+    shown = names(graph, key)
+
+    def masked(found: re.Match[str]) -> str:
+        start, name, end = (part for part in found.groups() if part is not None)
+        return start + ".".join(map(shown, name.split("."))) + end
+
+    return _NAMED.sub(masked, _EXCERPT.sub(rf"\1{VALUE}", text))

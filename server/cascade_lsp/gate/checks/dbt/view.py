@@ -8,7 +8,7 @@ from pathlib import Path
 from cascade_lsp.config.settings import Check
 from cascade_lsp.errors import Refused
 from cascade_lsp.gate.brief import listed
-from cascade_lsp.gate.checks.dbt import base, cli, documents, profiles, sql, warehouse, writes
+from cascade_lsp.gate.checks.dbt import base, cli, documents, profiles, sql, values, warehouse, writes
 from cascade_lsp.gate.checks.dbt.base import Base
 from cascade_lsp.gate.checks.dbt.documents import Table
 from cascade_lsp.gate.checks.dbt.manifest import RELATIONS, Graph, materialized
@@ -93,7 +93,8 @@ def _surroundings(kept: Base, node: Table) -> list[str]:
 
 def _with_columns(kept: Base, node: Table) -> str:
     types = kept.state.columns.get(node["unique_id"], {}).get("types", [{}])[0]
-    columns = listed([f"{name} {kind.lower()}" for name, kind in types.items()], _MAX_LISTED)
+    shown = values.names(kept.graph, node["unique_id"], kept.project.shows_rows)
+    columns = listed([f"{shown(name)} {kind.lower()}" for name, kind in types.items()], _MAX_LISTED)
     what = "source" if node["resource_type"] == "source" else materialized(node)
     return f"{_name(node)} ({what}, {kept.graph.file(node) or node['package_name']}): {columns or 'no table'}"
 

@@ -15,6 +15,7 @@ from cascade_lsp.gate.checks.job import CannotRun
 K = TypeVar("K", bound=Hashable)
 _VARIABLE_CHARACTERS = 30_000 if os.name == "nt" else 120_000
 _MAX_ERRORS = 3
+DIGEST_BELOW = 200_000
 
 
 class Relation(NamedTuple):
@@ -52,7 +53,7 @@ def spell(declared: Mapping[str, str]) -> Table:
 
 def stamp(table: Relation) -> Table:
     """The answer differs when the table does. Of a large one, only the rows are counted."""
-    return {"do": "stamp", "tables": [table], "digest_below": 200_000}
+    return {"do": "stamp", "tables": [table], "digest_below": DIGEST_BELOW}
 
 
 def rows(query: str, most: int, settings: Sequence[str] = ()) -> Table:
