@@ -8,7 +8,6 @@ import pytest
 from tests.gate.checks.shop import (
     CUSTOMERS,
     DBT,
-    DROP_STATUS,
     DUPLICATE_KEY,
     ORDERS,
     PAYMENTS,

@@ -68,7 +68,9 @@ def _sqlfluff(project: ProjectFolder, models: list[str], *, is_remote: bool) -> 
             "paths": ["**/*.sql"],
         }
         if re.search(r"^templater\W+dbt\b", project.text(name), re.M):  # It then compiles the whole project.
-            keys |= {"on": ["completion"]} | ({"network": True} if is_remote else {})
+            # On a warehouse, that would run each macro's SQL against the user's own target.
+            by_jinja = {"run": [*keys["run"], "--templater", "jinja", "--ignore", "templating,parsing"]}
+            keys |= by_jinja if is_remote else {"on": ["completion"]}
         lacks = None if project.has_program("sqlfluff") else "sqlfluff in the project's environment"
         yield Proposal("sqlfluff", Pace.LINT, f"its settings in {name}", keys, lacks)
 
