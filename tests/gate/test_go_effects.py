@@ -22,6 +22,8 @@ var (
 
 type Till[T any] struct{ log *Log }
 type Log struct{}
+
+var _ error = nil
 type Name string
 type Level int
 
@@ -33,6 +35,7 @@ const (
 func (l Level) Set() { low = int(l) }
 
 func (l *Log) String() string { rates["log"]++; return "" }
+func (n Name) Save()          {}
 func (n Name) Upper() string  { return strings.ToUpper(string(n)) }
 
 func Half(x int) (int, error) {

@@ -142,7 +142,8 @@ def _names(declaration: _Declaration) -> Iterator[tuple[str, str, bool]]:
     assigned = {name for sides in _ASSIGNED.findall(text) for name in "".join(sides).split(" , ")}
     for at, word in enumerate(words):
         # After the dots of `...T` comes a type. After one dot comes a member, which goes with its type.
-        if word.isidentifier() and (words[max(at - 1, 0)] != "." or words[max(at - 2, 0)] == "."):
+        is_member = words[max(at - 1, 0)] == "." and words[max(at - 2, 0)] != "."
+        if word.isidentifier() and word != "_" and not is_member:
             yield "", word, word in assigned
             if word in declaration.imports and words[at + 1 : at + 2] == (".",):
                 yield declaration.imports[word], words[at + 2], f"{word} . {words[at + 2]}" in assigned
@@ -173,13 +174,13 @@ def _declarations(content: bytes | None) -> Iterator[_Declaration]:
 
 
 def _function(rest: Statement, imports: Mapping[str, str]) -> _Declaration:
-    words = tuple(tokens(rest))
     if not isinstance(rest[0], Group):
-        return _Declaration("func", rest[0], words, imports)
+        return _Declaration("func", rest[0], tuple(tokens(rest)), imports)
     receiver = [item for item in rest[0].items if isinstance(item, str) and item.isidentifier()]
     if not receiver:
         raise _Doubt
-    return _Declaration("method", receiver[-1], words, imports)
+    # With a dot, its own name is not taken for a function of the package.
+    return _Declaration("method", receiver[-1], tuple(tokens((rest[0], ".", *rest[1:]))), imports)
 
 
 def _imported(words: tuple[str, ...], qualifiers: set[str]) -> dict[str, str]:
