@@ -140,8 +140,10 @@ def _speed(to_fail, suite):
 
 
 def rows():
-    _, to_fail, suite = _measured(21)
-    return [_speed(to_fail, suite)]
+    counts, to_fail, suite = _measured(21)
+    figure = f"{counts['failed']} failed, {counts['missed']} missed"
+    sound = Row("21 mutants of click: each that its tests catch is failed", figure, not counts["missed"])
+    return [sound, _speed(to_fail, suite)]
 
 
 def main():
