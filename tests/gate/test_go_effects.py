@@ -70,7 +70,7 @@ func TestOld(t *testing.T) {
 """
 
 
-def harmless(after, before=OLD):
+def harmless(after, before=OLD, ask=GoModule.harmless_tests):
     files = {
         "go.mod": "module example.test/shop/v2\n",
         "shop.go": SHOP,
@@ -78,7 +78,7 @@ def harmless(after, before=OLD):
         "shop_test.go": after,
     }
     module = GoModule(list(files), lambda path: files[path].encode())
-    return module.harmless_tests(Change("shop_test.go", before and before.encode(), after.encode()))
+    return ask(module, Change("shop_test.go", before and before.encode(), after.encode()))
 
 
 def new(step, imports=""):
@@ -137,3 +137,18 @@ HARMFUL = {
 @pytest.mark.parametrize("name", HARMFUL)
 def test_anything_that_may_outlive_a_test_is_a_doubt(name):
     assert harmless(HARMFUL[name]) is None
+
+
+@pytest.mark.parametrize(
+    ("after", "stays"),
+    [
+        (new("Remember(Taxed())"), True),
+        (new('os.Setenv("A", "1"); os.ReadFile("a")', 'import "os"'), True),
+        (new("Save()"), False),
+        (OLD + "var save = Save\n", False),
+        (new('os.OpenFile("a", 1, 0)', 'import "os"'), False),
+        (new('bolt.Open("a")', 'import "go.example.test/bolt"'), False),
+    ],
+)
+def test_a_test_that_may_write_a_file_may_sway_any_package(after, stays):
+    assert harmless(after, ask=GoModule.stays_in_its_package) == stays

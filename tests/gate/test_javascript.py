@@ -112,12 +112,16 @@ async def test_a_new_test_cannot_hide_a_break_from_its_neighbour(tmp_path, proje
         ('import "@/alias"', False),
         ('import "./ignored/built"', False),
         ("await import(name)", False),
+        ('await fetch(process.env.API, { method: "PUT" })', False),
+        ('const crypto = require("node:crypto"); crypto.randomId = () => "1"', False),
+        ("URL.parse ??= (text) => new URL(text)", False),
+        ('process.chdir("..")', False),
     ],
 )
 def test_only_a_file_that_can_write_nothing_stays_in_its_process(line, stays):
     files = {
         "a.test.ts": line,
-        "pure.ts": 'import "./a.test"',
+        "pure.ts": 'import "./a.test"; import "node:crypto"',
         "data.json": "{}",
         "lib/index.js": 'require("fs")',
     }
@@ -129,6 +133,10 @@ def test_only_a_file_that_can_write_nothing_stays_in_its_process(line, stays):
     ("run", "files", "is_alone"),
     [
         ("vitest run", {}, True),
+        ("vitest run", {"vitest.config.ts": 'import { defineConfig } from "vitest/config"'}, True),
+        ("vitest run", {"vitest.config.ts": 'export { default } from "./shared"'}, False),
+        ("jest", {"jest.config.js": 'module.exports = require("@shop/test-config")'}, False),
+        ("jest", {"package.json": '{"jest": {"globalSetup": "./server.js"}}'}, False),
         ("mocha", {}, False),
         ("vitest run --no-isolate", {}, False),
         ("vitest run", {"vite.config.ts": "export default { test: { isolate: false } }"}, False),

@@ -17,20 +17,29 @@ _IMPORTS_TESTS = re.compile(rb"""["']\.[^"'\n]*[._-](test|spec)(\.\w+)?["']""")
 _ISOLATES = re.compile(r"\b(jest|vitest)\b|\bnode .*--test(?!\S)")
 _SETTINGS = re.compile(r"(^|/)(package\.json|(jest|vitest|vite)\.(config|workspace)\.[^/]*)\Z")
 _SHARES = re.compile(
-    r"isolat(e\b|ion)|single(Fork|Thread)|"
+    r"isolat(e\b|ion)|single(Fork|Thread)|globalSetup|"
     r"setupFiles|moduleNameMapper|\balias\b|--(require|import|config)\b| -[rc] |preset"
 )
 """Settings under which files may share a process, or reach code that they do not import by its path."""
+_MORE_SETTINGS = re.compile(r"\.|(?!vitest/|@jest/|jest-config).*(config|jest|vitest.)")
+"""An import from which a file of settings may take some of them."""
 _HARMLESS_PRESET = re.compile(r"""preset['"]?: ?['"]ts-jest|preset-|presets""")
 _IMPORT = re.compile(
     r"""\b(?:from|import)\s*["']([^"'\n]+)["']"""
     r"""|\b(?:require|import|requireActual|importActual)\s*(?:<[^\n]*?>)?\(\s*(?:["']([^"'\n]+)["']\s*\))?"""
 )
+_BUILT_IN = "buffer|crypto|events|path|querystring|stream|string_decoder|timers|url|util|zlib"
 _WRITES_NOTHING = re.compile(
-    r"(node:)?(assert|buffer|crypto|events|path|querystring|stream|string_decoder|timers|url|util|zlib)(/\w+)?"
+    rf"(node:)?(assert|{_BUILT_IN})(/\w+)?"
     r"|node:test|vitest|@jest/globals|chai|sinon|date-fns|dayjs|lodash(-es)?(/\w+)?|zod"
 )
-_OTHER_WAYS = re.compile(r"getBuiltinModule|createRequire|toMatchFileSnapshot|import\.meta\.glob")
+_SHARED_MODULE = re.compile(rf"(node:)?({_BUILT_IN})(/\w+)?")
+"""Jest gives all the files that one process runs the same copy of these, and of Node's global classes."""
+_OTHER_WAYS = re.compile(
+    r"getBuiltinModule|createRequire|toMatchFileSnapshot|import\.meta\.glob"
+    r"|\b(fetch|WebSocket|XMLHttpRequest|BroadcastChannel|chdir|umask)\b"
+    r"|\b(URL\w*|Buffer|Text(En|De)coder|Abort\w+|crypto|performance)( as \w+\))?(\.\w+)+\s*[?|]*=(?![=>])"
+)
 _ENDS = ("", *(f"{index}.{end}" for index in ("", "/index") for end in ("js", "ts", "jsx", "tsx", "json")))
 
 
@@ -59,11 +68,12 @@ def _isolates_files(check: Check, scratch: Scratch) -> bool:
     line = as_line(check.run or "")
     settings = (roles.text(scratch.original(path)) for path in scratch.files if _SETTINGS.search(path))
     text = _HARMLESS_PRESET.sub("", "\n".join([line, *check.env.values(), *settings]))
-    return _ISOLATES.search(line) is not None and not _SHARES.search(text)
+    has_more = any(_MORE_SETTINGS.match("".join(found)) for found in _IMPORT.findall(text))
+    return _ISOLATES.search(line) is not None and not (has_more or _SHARES.search(text))
 
 
 def stays_in_its_process(test: str, read: Original) -> bool:
-    """Whether nothing that this file imports, however indirectly, can write a file or start a program."""
+    """Whether nothing that this file imports, however indirectly, can leave anything for another file."""
     paths = [test]
     for path in paths:  # It grows as imports are found.
         text = roles.text(read(path)) if roles.language(path) == "js" else ""
@@ -78,6 +88,8 @@ def stays_in_its_process(test: str, read: Original) -> bool:
                 if not found:
                     return False
                 paths += [each for each in found if each not in paths]
-            elif not _WRITES_NOTHING.fullmatch(name):
+            elif not _WRITES_NOTHING.fullmatch(name) or (
+                roles.is_test(path) and _SHARED_MODULE.fullmatch(name)
+            ):
                 return False
     return True

@@ -28,6 +28,11 @@ _STATELESS = re.compile(
     r"|net/http/httptest (|NewRecorder|NewRequest|ResponseRecorder)"
 )
 """A package and, if any, its member."""
+_MAY_WRITE = re.compile(
+    r"(?!github\.com/(stretchr/testify|google/go-cmp)/)[^/ ]*\..*|(C|database/sql|net|os/exec|syscall) .*"
+    r"|(os|io/ioutil) (?!Read|L?[Ss]tat|Open\Z|\w*[Ee]nv|Is|Err|Std|Args|File|Getwd|Exit|Discard|NopCloser).*"
+)
+"""Where another process could see it. Any package from outside the standard library may."""
 _UNCHANGING = re.compile(r"\w+ = (errors \. New|regexp \. MustCompile) \(")
 _ASSIGNED = re.compile(r"& (\w+(?: \. \w+)?) (?![{.])|((?:\w+ [.,] )*\w+) = (?!=)")
 """`&T{}` only makes a value."""
@@ -87,6 +92,16 @@ class GoModule:
             return None
         return {each.name for each in added if each.keyword == "func"}
 
+    def stays_in_its_package(self, change: Change) -> bool:
+        """Whether what it adds can write no file, which is all that the tests of other packages could see."""
+        try:
+            old, new = (list(_declarations(side)) for side in (change.before, change.after))
+            added = [each for each in new if each not in old and each.keyword != "import"]
+            self._follow(posixpath.dirname(change.path), added, only_writes=True)
+        except _Doubt:
+            return False
+        return True
+
     def _is_loaded_anyway(self, package: str, change: Change) -> bool:
         """Or else has nothing to do on import."""
         folder = posixpath.dirname(change.path)
@@ -97,7 +112,7 @@ class GoModule:
             or any(f'"{package}"'.encode() in (self._read(path) or b"") for path in code)
         )
 
-    def _follow(self, home: str, added: list[_Declaration]) -> None:
+    def _follow(self, home: str, added: list[_Declaration], *, only_writes: bool = False) -> None:
         pending = [(home, each) for each in added]
         seen: set[tuple[str, str]] = set()
         while pending:
@@ -105,13 +120,19 @@ class GoModule:
             for package, name, is_assigned in _names(declaration):
                 place = self._folder_of(package) if package else folder
                 if place is None:
-                    if is_assigned or not _STATELESS.fullmatch(f"{package} {name}"):
+                    member = f"{package} {name}"
+                    if (
+                        _MAY_WRITE.fullmatch(member)
+                        if only_writes
+                        else is_assigned or not _STATELESS.fullmatch(member)
+                    ):
                         raise _Doubt
                     continue
                 for each in self._package(place, with_tests=place == home).get(name, ()):
-                    if each.keyword == "var" and (is_assigned or not _UNCHANGING.match(" ".join(each.words))):
+                    is_state = each.keyword == "var" and not only_writes
+                    if is_state and (is_assigned or not _UNCHANGING.match(" ".join(each.words))):
                         raise _Doubt
-                    pending += [] if (place, name) in seen or each.keyword == "var" else [(place, each)]
+                    pending += [] if (place, name) in seen or is_state else [(place, each)]
                 seen.add((place, name))
 
     def _package(self, folder: str, *, with_tests: bool) -> dict[str, list[_Declaration]]:

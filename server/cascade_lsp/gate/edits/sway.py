@@ -74,6 +74,8 @@ def _in_go(change: Change, before: CheckResult, module: GoModule) -> list[str] |
         return [
             test for test in _in_file(change, before) if test.partition("::")[2].partition("/")[0] in names
         ]
+    if not module.stays_in_its_package(change):
+        return None
     folder = posixpath.dirname(change.path)
     return [test for test, path in before.test_homes.items() if posixpath.dirname(path) == folder]
 
