@@ -76,6 +76,9 @@ class HiddenFile:
     def _check_masks(self, text: str) -> None:
         """A model that takes a placeholder for a mask may write a mask of its own, and the secret is lost."""
         gone = self._secrets.keys() - placeholders.TAGGED.findall(text)
+        for placeholder in gone:  # To a tool that rewrites YAML, the brackets make a list.
+            if placeholder.strip("[]") in text:
+                raise Refused(f"a secret would be lost; write {placeholder} exactly, with its brackets")
         for line in self.text.split("\n") if gone else ():
             for placeholder in gone.intersection(placeholders.TAGGED.findall(line)):
                 lead = line.partition(placeholder)[0].lstrip()[-40:]

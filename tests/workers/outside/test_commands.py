@@ -106,10 +106,18 @@ async def test_it_sees_no_secret_in_a_public_file_and_its_edits_keep_them(isolat
         }
 
 
-async def test_an_edit_that_would_lose_a_secret_is_refused(engine_for):
-    script = f"{FIX}; echo 'password: ********' > a.yml"
-    run = await engine_for(script, {"a.yml": "password: Zk8Qw3Rt7Yp1Xc5V\n"}).run(TASK)
-    assert run.outcome == "failed" and "a.yml: the secret after `password: ` would be lost" in run.reason
+@pytest.mark.parametrize(
+    ("script", "why"),
+    [
+        ("echo 'password: ********' > a.yml", "a.yml: the secret after `password: ` would be lost"),
+        ("tr '[]' '  ' < a.yml > b; mv b a.yml", "a.yml: a secret would be lost"),
+        ("cp a.yml example.yml", "example.yml would hold the placeholder"),
+        ("cp a.yml b.yml; mv a.yml c.yml", "c.yml would hold the placeholder"),
+    ],
+)
+async def test_an_edit_that_would_lose_or_spread_a_secret_is_refused(engine_for, script, why):
+    run = await engine_for(f"{FIX}; {script}", {"a.yml": "password: Zk8Qw3Rt7Yp1Xc5V\n"}).run(TASK)
+    assert run.outcome == "failed" and why in run.reason
 
 
 @SANDBOXES

@@ -42,9 +42,13 @@ class Masks:
     def lifted(self, edits: Edits) -> Edits:
         """`edits` as they are in the real files. One that would lose or expose a secret is refused."""
         kept, refused = [], list(edits.refused)
+        deleted = {change.path for change in edits.changes if change.after is None}
+        written = {change.path for change in edits.changes}
+        # A file that only an earlier turn made leaves no deletion behind.
+        gone = [file for path, file in self._files.items() if path in deleted or path not in written]
         for change in edits.changes:
             try:
-                after = change.after and self._real(change.path, change.after)
+                after = change.after and self._real(change.path, change.after, gone)
             except Refused as refusal:
                 refused.append(f"{change.path}: {refusal}")
                 continue
@@ -52,11 +56,13 @@ class Masks:
                 kept.append(replace(change, after=after))
         return replace(edits, changes=ChangeSet(tuple(kept)), refused=tuple(refused))
 
-    def _real(self, path: str, shown: bytes) -> bytes:
+    def _real(self, path: str, shown: bytes, gone: list[_Masked]) -> bytes:
+        """A secret follows its file to one new name, which takes the file from `gone`. A copy gets none."""
         if own := self._files.get(path):
             return own.real if shown == own.shown else in_form_of(shown, own.hidden.restored(plain(shown)))
-        if moved := next((file for file in self._files.values() if file.shown == shown), None):
+        if moved := next((file for file in gone if file.shown == shown), None):
             moved.hidden.check_still_hidden(HiddenFile(path, plain(moved.real)).text, moved.hidden.text)
+            gone.remove(moved)
             return moved.real
         return shown
 
