@@ -263,6 +263,15 @@ def test_a_replaced_config_passes_on_its_safeguards_even_if_the_rest_is_wrong(tm
     assert (new.workspace.private, new.gate.protect) == (("clients/**",), ("fixtures/**",))
     assert (new.workspace.isolation, new.limits.cost_usd, len(new.gate.checks)) == ("auto", 2, 1)
 
+    old = {"workspace": {"isolation": "sandbox", "include": ["!clients"]}, "gate": {"on_save": False}}
+    write_config(write(tmp_path, {"cascade.toml": old}), [], replace=True)
+    new = layers.load(tmp_path)
+    assert (new.workspace.isolation, new.workspace.include, new.gate.on_save) == (
+        "sandbox",
+        ("!clients",),
+        False,
+    )
+
 
 @given(st.text(min_size=1), st.text())
 def test_any_name_or_command_stays_one_value_in_the_file(name, run):

@@ -17,7 +17,10 @@ _SAFEGUARDS = (
     ("route", "challenge"),
     ("route", "confirm_escalation"),
     ("limits", "cost_usd"),
+    ("workspace", "isolation"),
+    ("workspace", "include"),
     ("workspace", "private"),
+    ("gate", "on_save"),
     ("gate", "protect"),
 )
 """They limit what models see, change and spend, so a new file takes them over from the one it replaces."""
@@ -70,8 +73,8 @@ def _safeguards(file: Path) -> dict[str, dict[str, Any]]:
     for table, key in _SAFEGUARDS:
         with suppress(LookupError, TypeError, ConfigError):
             setting = {key: old[table][key]}
-            files.validate(ProjectFile, {table: setting})
-            kept.setdefault(table, {}).update(setting)
+            if files.validate(ProjectFile, {table: setting}).workspace.isolation != "copy":
+                kept.setdefault(table, {}).update(setting)
     return kept
 
 
