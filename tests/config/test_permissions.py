@@ -13,6 +13,8 @@ from cascade_lsp.gateway.gate import GateSignal
 from cascade_lsp.onboarding.doctor.examination import examine
 from cascade_lsp.record.runs import Task
 from cascade_lsp.run import consent, permissions
+from cascade_lsp.verify import commits
+from cascade_lsp.verify.settings import config_for
 from cascade_lsp.workspace import identity
 from tests.cli.command import as_json, cascade
 from tests.projects import FIXED, PYTEST, calc_project, write
@@ -53,10 +55,14 @@ async def test_no_way_in_runs_a_check_or_a_model_without_a_yes(server, tmp_path,
     assert (last.health, last.code) == ("fault", "not_trusted")
 
 
-async def test_the_settings_of_the_base_need_a_yes_too(tmp_path):
-    cloned(tmp_path, **COPY)
-    with pytest.raises(ConfigError, match="all your rights"):
-        await Engine(write(calc_project(tmp_path), {"calc.py": FIXED})).verify()
+@pytest.mark.parametrize("tables", [COPY, NETWORK, ROWS], ids=["isolation", "network", "show_rows"])
+def test_what_only_the_base_asks_for_is_left_out_unless_it_has_a_yes(tmp_path, tables):
+    cloned(tmp_path, **tables)
+    asked = permissions.wanted(load(tmp_path))
+    base = commits.read(calc_project(tmp_path), "HEAD")
+    assert asked and permissions.wanted(config_for(tmp_path, base)) == []
+    permissions.grant(tmp_path, asked)
+    assert permissions.wanted(config_for(tmp_path, base)) == asked
 
 
 async def test_a_run_asks_once(server, tmp_path):

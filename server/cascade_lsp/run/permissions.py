@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cascade_lsp.config import layers
 from cascade_lsp.config.paths import PROJECT_FILE, state_dir
-from cascade_lsp.config.settings import Config
+from cascade_lsp.config.settings import Check, Config
 from cascade_lsp.config.storage import write_atomically
 from cascade_lsp.errors import ConfigError, WorkspaceError
 from cascade_lsp.workspace.identity import identity
@@ -53,6 +53,22 @@ def require(root: Path, config: Config) -> None:
             code="not_trusted",
             hint=f"if you agree, run `cascade trust` in {root}; in CI, set {VARIABLE}=1",
         )
+
+
+def without_withdrawn(root: Path, old: Config, now: Config) -> Config:
+    """`old`, less what has no yes and is no longer asked for. `cascade trust` could not grant that."""
+    withdrawn = {each.key for each in missing(root, old)} - {each.key for each in wanted(now)}
+    checks = []
+    for check in old.gate.checks:
+        keys = check.model_dump(exclude_unset=True)
+        for table, key in ((keys, "network"), (keys.get("options", {}), "show_rows")):
+            if f"{key} {check.name!r}" in withdrawn:
+                del table[key]
+        checks.append(Check.model_validate(keys))
+    isolation = (now if UNCONFINED.key in withdrawn else old).workspace.isolation
+    workspace = old.workspace.model_copy(update={"isolation": isolation})
+    gate = old.gate.model_copy(update={"checks": tuple(checks)})
+    return old.model_copy(update={"gate": gate, "workspace": workspace})
 
 
 def wish(permissions: Iterable[Permission]) -> str:

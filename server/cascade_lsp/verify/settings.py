@@ -8,6 +8,7 @@ from cascade_lsp.config.paths import PROJECT_FILE
 from cascade_lsp.config.settings import Config
 from cascade_lsp.errors import ConfigError
 from cascade_lsp.gate import roles, runner
+from cascade_lsp.run import permissions
 from cascade_lsp.verify.base import Base
 
 
@@ -24,6 +25,7 @@ def config_for(
         if with_model:  # Nobody can tell which files it means to keep private.
             raise
         now = layers.load(None, overrides)
+    before = permissions.without_withdrawn(root, before, now)
     lists = {
         key: (*getattr(before.workspace, key), *getattr(now.workspace, key)) for key in ("include", "private")
     }
