@@ -19,7 +19,9 @@ CALC = """export function add(a, b) {
   return a + b;
 }
 export const half = (a) => a / 2;
-export const unused = (a) => a * 2;
+export const table = {
+  unused: (a) => a * 2,
+};
 """
 TEST = 'test("%s", () => { if (%s) throw new Error("wrong"); });\n'
 

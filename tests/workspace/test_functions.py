@@ -21,6 +21,12 @@ SOURCES = {
         "const g = (a) =>\n  a + 1\ntype H = () => void\napp.get('/', function (a) {\n})\n",
         [("A.go", 2, 6), ("f", 8, 9), ("g", 10, 11), ("<anonymous>", 13, 14)],
     ),
+    "properties.ts": (
+        "type T = {\n  a: () => void\n}\nexport const b: { c: () => void } = {\n  d: (x) => x + 1,\n"
+        "  e: {\n    f: async (g: { h: () => void }) =>\n      i(1,\n        2),\n  },\n"
+        "  j: (x) => ({ k: () => 1 })\n} as { l: () => void }\nexport default m({ n: () => 1 })\n",
+        [("d", 5, 5), ("f", 7, 9), ("j", 11, 11), ("n", 13, 13)],
+    ),
     "a.rs": (
         "impl<'a> Show for A<'a> {\n    #[inline]\n    fn show<T>(&'a self) -> Result<T, E>\n    where\n"
         "        T: Copy,\n    {\n        match x() { _ => '}' }\n    }\n    fn none();\n}\n",

@@ -26,8 +26,11 @@ _METHOD = re.compile(
     r"(?:\s*(?::|->(?=\s*\w)|(?:throws|const|noexcept|override|where)\b)[^;=]*)?\s*\Z"
 )
 _DECLARED = re.compile(r"(?:\b(?:const|let|var) +|exports\.)\Z")
+_VALUE = re.compile(r"(?:\b(?:const|let|var) [^=\n]+=|\bexports[\w$. ]*=|\bexport default\b)[^\n]*\s*\Z")
+_NO_VALUE = re.compile(r"(?:[<|&]|\):|=>\s*[^,\n]*|\b(?:as|satisfies)|\b(?:class|interface)\b[^\n]*)\s*\Z")
 _TYPE = re.compile(r"\b(?:class|impl|trait|interface|enum|object)\b(?:<[^>]*>)?(?:[^\n]* for)? +(\w+)[^=]*\Z")
 _NO_BLOCK = re.compile(r"(?:[:<|&,]|\b(?:interface|struct|const))\s*\Z")
+_PUNCTUATION = re.compile(r"[][(){},]")
 _ONLY_KEYWORDS = ("go", "rust", "swift", "kotlin", "scala", "php")
 _SCRIPTS = ("javascript", "typescript")
 
@@ -42,6 +45,8 @@ class _Level:
     function: tuple[str, int] | None = None
     """Its name and offset, if this is a function's body."""
     ends_statement: bool = False
+    is_value: bool = False
+    """It is part of a script's expression, where `name: () => x` is a function and not a type."""
     header: list[int] = field(default_factory=list)
     """The offsets of the statement's characters so far."""
 
@@ -66,7 +71,7 @@ class _BlockReader:
             level.header += range(done, at)
             done = match.end()
             if mark in ("(", "[", "{"):
-                outer = _Level(at, level.prefix, level.in_function)
+                outer = _Level(at, level.prefix, level.in_function, is_value=self.opens_value(level))
                 levels.append(self.block(level, outer) if mark == "{" else outer)
                 level.header.append(at)
             elif mark in (")", "]", "}") and len(levels) > 1:
@@ -86,6 +91,14 @@ class _BlockReader:
     def header(self, level: _Level) -> tuple[str, list[int]]:
         offsets = level.header[-_HEADER_SIZE:]
         return "".join(self.text[offset] for offset in offsets), offsets
+
+    def opens_value(self, level: _Level) -> bool:
+        if level.in_function or self.language not in _SCRIPTS:
+            return False
+        header, _ = self.header(level)
+        if header.rstrip().endswith(":") and self.text[level.opened] != "{":
+            return False  # A parameter's type.
+        return bool(level.is_value or _VALUE.search(header)) and not _NO_VALUE.search(header)
 
     def block(self, level: _Level, inner: _Level) -> _Level:
         header, offsets = self.header(level)
@@ -116,7 +129,11 @@ class _BlockReader:
             return
         header, offsets = self.header(level)
         match = _ARROW.search(header)
-        if not (match and match["bound"] and _DECLARED.search(header[: match.start()])):
+        if not (match and match["bound"]):
+            return
+        if level.is_value and self.text[level.opened] == "{":
+            return self.add(match["bound"], offsets[match.start()], arrow, self.end_of_property(arrow))
+        if not _DECLARED.search(header[: match.start()]):
             return
         last, depth = self.line(arrow), 0
         rest = self.text[arrow + 1 : self.ends[last - 1] if last <= len(self.ends) else None]
@@ -129,6 +146,14 @@ class _BlockReader:
             rest, last = self.source.lines[last], last + 1
         end = self.ends[last - 1] if last <= len(self.ends) else len(self.text)
         self.add(match["bound"], offsets[match.start()], arrow, end)
+
+    def end_of_property(self, start: int) -> int:
+        depth = 0
+        for mark in _PUNCTUATION.finditer(self.text, start):
+            depth += (mark[0] in "([{") - (mark[0] in ")]}")
+            if depth < 0 or (mark[0] == "," and not depth):
+                return start + len(self.text[start : mark.start()].rstrip())
+        return len(self.text)
 
     def add(self, name: str, start: int, opened: int, closed: int) -> None:
         first, last = self.line(start), self.line(closed)
