@@ -114,8 +114,10 @@ class Saves:
 
     async def _watch_until_folders_change(self, folders: set[str]) -> set[str]:
         paths = [self._root / folder for folder in folders] if _BY_FOLDER else [self._root]
+        # Cancelling alone does not end the watching thread, and anyio 4.17 waits for it.
+        stop = asyncio.Event()
         events = watchfiles.awatch(
-            *paths, watch_filter=None, step=100, rust_timeout=0, recursive=not _BY_FOLDER
+            *paths, watch_filter=None, step=100, rust_timeout=0, recursive=not _BY_FOLDER, stop_event=stop
         )
         upcoming = asyncio.ensure_future(anext(events))
         try:
@@ -137,6 +139,7 @@ class Saves:
             await asyncio.sleep(DEBOUNCE_SECONDS)  # Folders are still being removed.
             return await self._catch_up()
         finally:
+            stop.set()
             upcoming.cancel()
             await asyncio.gather(upcoming, return_exceptions=True)
             await events.aclose()
