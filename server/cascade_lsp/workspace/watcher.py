@@ -125,7 +125,8 @@ class Saves:
             await asyncio.sleep(0)
             while (found := await self._catch_up()) == folders:
                 while True:
-                    names = {Path(os.path.relpath(path, self._root)).as_posix() for _, path in await upcoming}
+                    changes = await asyncio.shield(upcoming)
+                    names = {Path(os.path.relpath(path, self._root)).as_posix() for _, path in changes}
                     upcoming = asyncio.ensure_future(anext(events))
                     if any(self._reshapes(name, folders) for name in names):
                         break
