@@ -33,10 +33,10 @@ def wanted(config: Config) -> list[Permission]:
         name = repr(check.name)
         if check.network:
             words = f"let a model's code in {name} reach every service that you can (network = true)"
-            found.append(Permission(f"network {name}", words))
+            found.append(Permission(_key("network", check), words))
         if check.options.get("show_rows"):
             words = f"show models the values in the database of {name} (show_rows = true)"
-            found.append(Permission(f"show_rows {name}", words))
+            found.append(Permission(_key("show_rows", check), words))
     return found
 
 
@@ -62,7 +62,7 @@ def without_withdrawn(root: Path, old: Config, now: Config) -> Config:
     for check in old.gate.checks:
         keys = check.model_dump(exclude_unset=True)
         for table, key in ((keys, "network"), (keys.get("options", {}), "show_rows")):
-            if f"{key} {check.name!r}" in withdrawn:
+            if _key(key, check) in withdrawn:
                 del table[key]
         checks.append(Check.model_validate(keys))
     isolation = (now if UNCONFINED.key in withdrawn else old).workspace.isolation
@@ -90,6 +90,10 @@ def grant(root: Path, permissions: Iterable[Permission]) -> None:
 def revoke(root: Path) -> None:
     if (folder := _folder(root)).exists():
         shutil.rmtree(folder)
+
+
+def _key(setting: str, check: Check) -> str:
+    return f"{setting} {check.name!r}"
 
 
 def _user_never_confines() -> bool:
