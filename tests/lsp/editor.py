@@ -37,6 +37,8 @@ class Editor:
         self.answers = []
         """What the user picks at each question, in turn. After that, questions are dismissed."""
         self.accepts_edits, self.can_ask = True, True
+        self.overlooks = 0
+        """How many of the next questions get no reply at all."""
         self._replies, self._ids = {}, itertools.count(1)
 
     async def launch(self, command, cwd=None):
@@ -162,7 +164,10 @@ class Editor:
             assert header.startswith(b"Content-Length: "), f"stray output in the protocol: {header!r}"
             await self.process.stdout.readuntil(b"\r\n\r\n")
             message = json.loads(await self.process.stdout.readexactly(int(header.split()[1])))
-            if "method" in message:
+            if self.overlooks and message.get("method") == "window/showMessageRequest":
+                self.overlooks -= 1
+                self.received.append(message)
+            elif "method" in message:
                 reply = self._answer(message["method"], message["params"])
                 self.received.append(message)
                 if "id" in message:

@@ -9,6 +9,7 @@ from tests.lsp.checks import Finder, project
 from tests.lsp.editor import Failure, until
 from tests.projects import CALC, PAIR, write
 from tests.scripted.turns import Call, Say
+from tests.verify.repositories import commit, git
 
 
 def save_by_rename(root, text):
@@ -107,6 +108,35 @@ async def test_trust_is_asked_once_remembered_and_asked_again_when_the_commands_
         (await editor.actions(root / "a.txt"))["Allow Cascade to run this workspace's checks"]
     )
     assert (await editor.command("gate"))["verdict"] == "passed"
+
+
+@pytest.mark.parametrize("command", ["gate", "trust"])
+async def test_a_question_that_the_user_overlooked_holds_up_nothing(root, start, monkeypatch, command):
+    monkeypatch.delenv("CASCADE_TRUST")
+    editor = await start(project(root, Finder(root).check))
+    editor.overlooks, editor.answers = 1, ["Allow"]
+    editor.save(root / "a.txt", "BAD\n")
+    await until(lambda: editor.questions)
+
+    await editor.command(command)
+
+    await until(lambda: editor.shown(root / "a.txt"))
+
+
+async def test_each_way_to_lift_a_protection_names_it_and_none_needs_a_terminal(root, start, monkeypatch):
+    monkeypatch.delenv("CASCADE_TRUST")
+    git(project(root, {**Finder(root).check, "network": True}), "init", "-q")
+    commit(root)
+    editor = await start(write(root, {"a.txt": "BAD\n"}))
+    for command in ("gate", "run", "verify"):
+        with pytest.raises(Failure, match="nothing was run: allow"):
+            await editor.command(command, task="Fix it")
+    actions = await editor.actions(root / "a.txt")
+    [title] = [title for title in actions if title.startswith("Allow")]
+
+    assert ["network = true" in text for text in (*editor.questions, title)] == [True] * 4
+    await editor.choose(actions[title])
+    assert (await editor.command("verify"))["verdict"] == "failed"
 
 
 async def test_each_folder_has_its_own_config_environment_and_memory(tmp_path, server, start):

@@ -9,7 +9,7 @@ from typing import Any
 from lsprotocol import types
 
 from cascade_lsp.gate.results import Target
-from cascade_lsp.lsp import config_file, route, trust
+from cascade_lsp.lsp import config_file, route
 from cascade_lsp.lsp.board import SOURCE
 from cascade_lsp.lsp.folder import Folder
 from cascade_lsp.lsp.words import first_line
@@ -85,7 +85,7 @@ def _comments(folder: Folder, path: Path, span: types.Range) -> Iterator[types.C
 
 def _controls(folder: Folder) -> Iterator[types.CodeAction]:
     if folder.config and not folder.trust.covers(folder.config):
-        yield _action(folder, trust.ACTION, "cascade.trust")
+        yield _action(folder, folder.trust.action(folder.config), "cascade.trust")
     if folder.working:
         if folder.status.can_escalate:
             yield _action(folder, "Cascade: escalate now", "cascade.escalate")

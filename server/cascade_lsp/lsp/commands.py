@@ -79,7 +79,7 @@ async def _init(folder: Folder) -> dict[str, str]:
     from cascade_lsp.onboarding.init import set_up
 
     async def allow(checks: Sequence[Check]) -> bool:
-        return await folder.trust.ask(Config(gate=GateSettings(checks=tuple(checks))), again=True)
+        return await folder.trust.ask(lambda: Config(gate=GateSettings(checks=tuple(checks))), again=True)
 
     notes: list[str] = []
     with folder.editor.progress("Cascade: finding and trying the checks"):

@@ -128,11 +128,7 @@ class Folder:
         return self._engine
 
     async def allowed(self, *, again: bool) -> bool:
-        # A loop, because the commands can change while the question is open.
-        while not self.trust.covers(config := self.engine.config):
-            if not await self.trust.ask(config, again=again):
-                return False
-        return True
+        return await self.trust.ask(lambda: self.engine.config, again=again)
 
     async def require_trust(self) -> None:
         if not await self.allowed(again=True):

@@ -107,6 +107,7 @@ class LiveGate:
             self._checking, self._current = None, ""
 
     async def run(self) -> GateResult:
+        await self._folder.require_trust()  # A save may be holding the turn until it has an answer.
         async with self._one_at_a_time:
             await self._folder.require_trust()
             return await self._check(None)

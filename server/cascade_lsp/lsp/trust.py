@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,8 @@ class Trust:
         self._file = paths.state_dir(root) / "trusted"
         self._allowed: str | None = None
         self._declined: str | None = None
-        self._asking = asyncio.Lock()
+        self._answered: asyncio.Event | None = None
+        """There is one while a question is open."""
 
     def covers(self, config: Config) -> bool:
         if not config.gate.checks:
@@ -56,29 +58,51 @@ class Trust:
 
     def grant(self, config: Config) -> None:
         permissions.grant(self._root, permissions.missing(self._root, config))
-        self._allowed = self._fingerprint(config)
+        self._allowed, self._declined = self._fingerprint(config), None
+        self._end_waiting()
         try:
             files.write_text(self._file, self._allowed)
         except ConfigError as error:
             log.warning("trust lasts only until the server stops: %s", error)
 
-    async def ask(self, config: Config, *, again: bool) -> bool:
-        """A refusal holds for later saves. A command from the user asks `again`."""
-        async with self._asking:
-            if self.covers(config):
-                return True
-            fingerprint = self._fingerprint(config)
-            if self._declined == fingerprint and not again:
+    def action(self, config: Config) -> str:
+        """The title of the code action that grants. It may be all that the user reads."""
+        lacking = permissions.missing(self._root, config)
+        return ", and to ".join([ACTION, *(permission.words for permission in lacking)])
+
+    async def ask(self, current: Callable[[], Config], *, again: bool) -> bool:
+        """A refusal holds for later saves. A command asks `again`, even if a question is open out of sight.
+
+        The commands can change before the answer comes, so they are read again after it.
+        """
+        if again:
+            self._declined = None
+        while not self.covers(config := current()):
+            if self._declined == self._fingerprint(config):
                 return False
-            wish = f"{paths.PROJECT_FILE} in {self._root} wants to run {_described(config)}."
-            if lacking := permissions.missing(self._root, config):
-                wish += f" {permissions.wish(lacking)}."
-            otherwise = f'To allow its checks, choose the code action "{ACTION}". {wish}'
+            if again or not self._answered:
+                self._editor.spawn(self._put(config))
+            self._answered = self._answered or asyncio.Event()
+            await self._answered.wait()
+        return True
+
+    async def _put(self, config: Config) -> None:
+        wish = f"{paths.PROJECT_FILE} in {self._root} wants to run {_described(config)}."
+        if lacking := permissions.missing(self._root, config):  # First, since a notice shows only its start.
+            wish = f"{permissions.wish(lacking)}. {wish}"
+        otherwise = f'To allow its checks, choose the code action "{ACTION}". {wish}'
+        try:
             if await self._editor.ask(f"{wish} Allow it?", (ALLOW, NOT_NOW), otherwise) == ALLOW:
                 self.grant(config)
-                return True
-            self._declined = fingerprint
-            return False
+        finally:
+            if not self.covers(config):
+                self._declined = self._fingerprint(config)
+            self._end_waiting()
+
+    def _end_waiting(self) -> None:
+        if self._answered:
+            self._answered.set()
+        self._answered = None
 
     def _fingerprint(self, config: Config) -> str:
         checks = sorted(_json(_given(check)) for check in config.gate.checks)

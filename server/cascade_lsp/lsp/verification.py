@@ -40,9 +40,9 @@ async def verify(folder: Folder, arguments: Arguments) -> dict[str, Any]:
 
 async def _require_trust(folder: Folder, base: str) -> None:
     """The checks that run are the commit's, and the user may have allowed only today's."""
-    if folder.editor.trusts:
+    if folder.editor.trusts and folder.trust.covers(folder.engine.config):
         return
     commit = await asyncio.to_thread(commits.read, folder.root, base)
     config = config_for(folder.root, commit, folder.settings.overrides, with_model=False)
-    if not await folder.trust.ask(config, again=True):
+    if not await folder.trust.ask(lambda: config, again=True):
         raise UsageError(f"nothing was run: allow the checks of {base} first", code="not_trusted")
