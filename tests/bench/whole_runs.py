@@ -17,7 +17,6 @@ from pathlib import Path
 from tests import aider
 from tests.bench.row import Row, show
 from tests.bench.sdists import fetch
-from tests.cli.command import CASCADE
 from tests.moves import FIX, SPOIL
 from tests.projects import BROKEN, CALC, FIXED, PAIR, write
 from tests.scripted.server import ScriptedServer
@@ -47,9 +46,11 @@ def rows():
         argv, env = aider.command(folder / "aider", server.url, "gpt-4o")
         argv += ["--no-auto-commits", "--no-dirty-commits", "--test-cmd", CHECK, "--auto-test"]
 
+        run = [_installed(folder / "cascade"), "run", "fix add"]
+
         def ours(root):
             server.script("small", *FIX)
-            return _measure(root, [CASCADE, "run", "fix add"], os.environ)
+            return _measure(root, run, os.environ)
 
         def theirs(root):
             return _measure(root, [*argv, "--message", "fix add", "calc.py"], env)
@@ -68,13 +69,22 @@ def rows():
             f"Django, {count:,} files, second run: 12x faster than Aider", seconds, their_seconds, 12
         )
         yield row._replace(figure=f"{row.figure}; first run {first[0]:.1f} s")
-        yield _escalation(server, django, source, folder)
+        yield _escalation(server, run, django, source, folder)
 
         first, (tenfold, peak) = _rounds_of(_project(folder / "tenfold", *[source] * 10), 3, ours)
         figure = f"{tenfold:.2f} s: {tenfold / seconds:.1f}x; first run {first[0]:.1f} s"
         yield Row("ten times the files: at most ten times the time", figure, tenfold <= 10 * seconds)
         figure = f"{peak:.0f} MiB; first run {first[1]:.0f} MiB"
         yield Row("ten times the files: under 300 MiB", figure, max(peak, first[1]) < 300)
+
+
+def _installed(target):
+    """As a user has it, and as Aider is: alone. Libraries import more beside the tests' packages."""
+    uv = (sys.executable, "-m", "uv", "--quiet")
+    subprocess.run([*uv, "venv", "--python", sys.executable, target], check=True)
+    project = Path(__file__).parents[2]
+    subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", target, project], check=True)
+    return target / "bin" / "cascade"
 
 
 def _faster(goal, ours, theirs, times):
@@ -110,7 +120,7 @@ def _measure(root, argv, env):
     return tuple(map(float, done.stdout.split()))
 
 
-def _escalation(server, root, source, folder):
+def _escalation(server, run, root, source, folder):
     """From the last thing that the primary's failing check does, to the request's arrival at the model."""
     stamp, arrivals, gaps, copies = folder / "failed", [], [], []
     check = {"name": "tests", "run": f"{CHECK} || {{ touch '{stamp}'; exit 1; }}"}
@@ -119,7 +129,7 @@ def _escalation(server, root, source, folder):
     for number in range(5):
         server.script("small", *SPOIL)
         server.script("large", lambda request: arrivals.append(time.time()) or FIX[0], FIX[1])
-        _measure(root, [CASCADE, "run", "fix add"], {**os.environ, "CASCADE_TRUST": "1"})
+        _measure(root, run, {**os.environ, "CASCADE_TRUST": "1"})
         gaps.append(arrivals[-1] - stamp.stat().st_mtime)
         started = time.perf_counter()
         subprocess.run(["cp", "-R", source, folder / f"copy{number}"], check=True)

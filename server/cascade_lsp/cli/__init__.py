@@ -9,8 +9,6 @@ _SERVERS = ("lsp", "gateway")
 def main() -> None:
     # Imports and tables of files make many objects and no garbage. Searching them is a tenth of a short run.
     gc.set_threshold(50_000 if sys.argv[1:2] and sys.argv[1] in _SERVERS else 400_000)
-    # Wherever click is installed, httpx loads a command line of its own, which is as slow again.
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     if sys.argv[1:] in (["lsp"], ["lsp", "--stdio"]):
         # An editor is waiting for `initialize`, so skip the argument parser and all that it imports.
         from cascade_lsp.lsp.main import serve
