@@ -60,6 +60,8 @@ def builders(baseline: Baseline) -> frozenset[str]:
 async def take(runner: ScratchRunner, *, afresh: bool = False, earlier_tree: str = "") -> Baseline:
     """With `earlier_tree`, a digest, the suites are presumed to do as they did on that tree."""
     scratch, checks = runner.scratch, runner.checks
+    if any(map(_is_suite, checks)) and not earlier_tree:
+        _trees(runner).put(scratch.digest, scratch.file_digests())
     store = _Store(runner, scratch.digest)
     baseline = {} if afresh else store.load(checks)
     presumed = _Store(runner, earlier_tree).load(filter(_is_suite, checks)) if earlier_tree else {}
@@ -89,8 +91,6 @@ def keep_for_next_run(
 ) -> None:
     """Once the change is applied, the runs that passed it are the baseline of the user's tree."""
     store = _Store(runner, runner.scratch.digest_with(changes))
-    if any(map(_is_suite, runner.checks)):
-        _trees(runner).put(runner.scratch.digest, runner.scratch.file_digests())
     for found in compared:
         result, is_steady = found.result, not (found.flaky or found.result.has_old_ids)
         if kind_named(found.check.kind).checks_all and is_steady and not result.stopped_early:
@@ -142,7 +142,7 @@ async def _has_all_saved_tests(
 
 
 def _trees(runner: ScratchRunner) -> DiskCache:
-    """The files of each tree on which a change has passed."""
+    """The files of each tree that a run began from."""
     return DiskCache(runner.scratch.cache / "trees", TREES)
 
 
