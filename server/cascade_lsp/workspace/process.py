@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cascade_lsp.workspace.confinement.launcher import MARK
 from cascade_lsp.workspace.guard import OWN_GROUP, Guard
 from cascade_lsp.workspace.output import Excerpt
 
@@ -82,7 +83,7 @@ async def run(
     from cascade_lsp.workspace.reaper import reap
 
     started, listener = time.monotonic(), _Listener(talk)
-    mark = f"CASCADE_COMMAND_{os.urandom(8).hex().upper()}"
+    mark = f"{MARK}{os.urandom(8).hex().upper()}"
     older, guard, transport = psutil.pids(), Guard(mark), None
     try:
         try:

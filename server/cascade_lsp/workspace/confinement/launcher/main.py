@@ -10,6 +10,7 @@ import os
 from cascade_lsp.workspace.confinement.launcher import (
     FAILURE,
     FOR_COMMAND,
+    MARK,
     TYPE_CHECKING,
     attributes,
     kernel,
@@ -31,11 +32,10 @@ def main(folder: str) -> None:
     """`folder` has the file `plan`. The outside addresses that the command tries go in the file `notes`."""
     with open(f"{folder}/plan", "rb") as file:
         plan = marshal.loads(file.read())
-    # The mark by which its processes are found goes on too.
     env = {
         name.removeprefix(FOR_COMMAND): value
         for name, value in os.environ.items()
-        if name.startswith((FOR_COMMAND, "CASCADE_COMMAND_"))
+        if name.startswith((FOR_COMMAND, MARK))
     }
     writable, network, sockets = plan.get("writable"), plan["network"], plan.get("sockets", False)
     try:
