@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cascade_lsp.config import agents, files, paths, restrictions
+from cascade_lsp.config import agents, files, paths, patterns, restrictions
 from cascade_lsp.config.providers import BUILT_IN, migrated
 from cascade_lsp.config.settings import Config, ProjectFile, UserFile
 from cascade_lsp.errors import ConfigError
@@ -54,7 +54,13 @@ def project_layer(file: Path, text: str | None = None) -> dict[str, Any]:
             file,
             files.line_of([table], text),
         )
-    files.validate(ProjectFile, data, file, text)
+    project = files.validate(ProjectFile, data, file, text)
+    guards = {("workspace", "private"): project.workspace.private, ("gate", "protect"): project.gate.protect}
+    for keys, listed in guards.items():
+        for pattern in listed:
+            if patterns.is_full_path(pattern, file.parent):
+                problem = f"{'.'.join(keys)}: `{pattern}` must start at the workspace's top, not the disk's"
+                raise ConfigError(problem, file, files.line_of(keys, text))
     return data
 
 

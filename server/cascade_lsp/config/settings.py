@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from cascade_lsp.config import agents
+from cascade_lsp.config import agents, patterns
 from cascade_lsp.config.providers import ModelRef, Provider
 from cascade_lsp.config.table import AnyCase, SettingsTable, nearest
 from cascade_lsp.errors import ConfigError
@@ -25,6 +25,10 @@ def _as_text(value: Any) -> Any:
 
 
 Strings = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+PathPatterns = Annotated[
+    tuple[Annotated[str, AfterValidator(patterns.cleaned)], ...],
+    BeforeValidator(_listed, json_schema_input_type=str | list[str]),
+]
 
 
 class Route(SettingsTable):
@@ -69,11 +73,13 @@ class WorkspaceSettings(SettingsTable):
     isolation: Annotated[Literal["auto", "sandbox", "copy"], AnyCase] = Field(
         default="auto", description="auto confines checks where it can, and asks where not. copy never does."
     )
-    include: Strings = Field(default=(), description="Ignored files that the checks need.")
-    private: Strings = Field(
+    include: PathPatterns = Field(default=(), description="Ignored files that the checks need.")
+    private: PathPatterns = Field(
         default=(), description="Files never shown to a model, added to the built-in list."
     )
-    keep: Strings = Field(default=(), description="Build output that stays in the copy between attempts.")
+    keep: PathPatterns = Field(
+        default=(), description="Build output that stays in the copy between attempts."
+    )
     install: str | tuple[str, ...] | None = Field(
         default=None, description="Run for the copy, if you agree, when a change alters a dependency list."
     )
@@ -93,7 +99,9 @@ class Check(SettingsTable):
     env: dict[str, Annotated[str, BeforeValidator(_as_text, str | float | bool)]] = Field(
         default_factory=dict, description="Extra environment variables."
     )
-    paths: Strings = Field(default=(), description="Saving one of these files starts it. Default: any file.")
+    paths: PathPatterns = Field(
+        default=(), description="Saving one of these files starts it. Default: any file."
+    )
     on: Annotated[
         tuple[Annotated[Trigger, AnyCase], ...], BeforeValidator(_listed, Trigger | list[Trigger])
     ] = Field(
@@ -109,7 +117,7 @@ class Check(SettingsTable):
 
 class GateSettings(SettingsTable):
     on_save: bool = Field(default=True, description="Run the matching checks when a file is saved.")
-    protect: Strings = Field(
+    protect: PathPatterns = Field(
         default=(), description="Files that no model may change, added to the built-in list."
     )
     existing_failures: Annotated[ExistingFailures, AnyCase] = Field(

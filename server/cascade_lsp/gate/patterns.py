@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from cascade_lsp.workspace.globs import Globs
+from cascade_lsp.workspace.globs import LooseGlobs
 
 
 class Patterns:
     def __init__(self, patterns: Iterable[str]) -> None:
-        self._globs = Globs(pattern.lower().removeprefix("./") for pattern in patterns)
+        self._globs = LooseGlobs(patterns)
 
     def match(self, path: str) -> bool:
-        return self._globs.covers(path.lower())
+        return self._globs.covers(path)

@@ -1,6 +1,7 @@
 """Patterns in .gitignore's syntax."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -55,3 +56,17 @@ class Globs:
                 if pattern.regex is not None:
                     patterns.append((pattern.regex, bool(pattern.include), folders_only))
         return patterns
+
+
+class LooseGlobs:
+    """Letter case never matters, nor how an accent is stored: on some disks they do not."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._globs = Globs(_folded(pattern).removeprefix("./") for pattern in patterns)
+
+    def covers(self, path: str, folder: bool = False) -> bool:
+        return bool(self._globs) and self._globs.covers(_folded(path), folder)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).lower()

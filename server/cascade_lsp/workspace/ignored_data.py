@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from cascade_lsp.config.settings import WorkspaceSettings
-from cascade_lsp.workspace.globs import Globs
+from cascade_lsp.workspace.globs import Globs, LooseGlobs
 from cascade_lsp.workspace.ignore import CACHES, TEMPORARY, VERSION_CONTROL
 from cascade_lsp.workspace.listing import Listing
 from cascade_lsp.workspace.private import holds_secrets
@@ -22,7 +22,7 @@ _BUILD_OUTPUT = Globs(
 def find(root: Path, listing: Listing, settings: WorkspaceSettings, *, built: bool) -> list[str]:
     """The topmost paths. With `built`, build output is among them."""
     excluded = [glob[1:] for glob in settings.include if glob.startswith("!")]
-    withheld = Globs(glob.removeprefix("./") for glob in (*excluded, *settings.private, *settings.keep))
+    withheld = LooseGlobs((*excluded, *settings.private, *settings.keep))
 
     def is_data(path: str, is_folder: bool) -> bool:
         name = path.rpartition("/")[2]

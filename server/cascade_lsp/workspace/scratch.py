@@ -22,7 +22,7 @@ from cascade_lsp.workspace import dependencies, disk, environment, ignored_data,
 from cascade_lsp.workspace.capture import differences
 from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.confinement.mechanism import Mechanism, find
-from cascade_lsp.workspace.globs import Globs
+from cascade_lsp.workspace.globs import LooseGlobs
 from cascade_lsp.workspace.installation import INSTALLED, Installation, is_lock_file, lists_in, strangers
 from cascade_lsp.workspace.isolation import Isolated
 from cascade_lsp.workspace.private import holds_secrets
@@ -47,7 +47,7 @@ class Scratch:
         self.cache = site.slot.with_name("gate")
         """For the gate's own cache, shared by this workspace's copies."""
         self._view, self._site, self._settings = view, site, settings
-        self._private = Globs(glob.removeprefix("./") for glob in settings.private)
+        self._private = LooseGlobs(settings.private)
         self._turn = asyncio.Lock()
         self._tree: Tree | None = None
         self._held: dict[str, bytes] = {}

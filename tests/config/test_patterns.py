@@ -1,0 +1,49 @@
+"""However a pattern is typed, it either names its files or is refused."""
+
+import pytest
+
+from cascade_lsp.config.layers import load
+from cascade_lsp.errors import ConfigError
+from cascade_lsp.gate.patterns import Patterns
+from cascade_lsp.workspace.scratch import lease
+from tests.projects import write
+
+FILE = "notes/[hr]/café.txt"
+
+
+def configured(root, pattern):
+    tables = {"workspace": {"private": [pattern]}, "gate": {"protect": pattern}}
+    return load(write(root, {FILE: "pay", "public.py": "", "cascade.toml": tables}))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("/notes", r"notes\*", ".\\notes\\", r"notes\*\*.txt", "notes//*", " notes"),
+        *("NOTES/", "cafe\u0301.txt", r"notes/\[hr\]"),
+    ],
+)
+async def test_a_file_is_private_and_protected_however_its_pattern_is_spelled(tmp_path, pattern):
+    config = configured(tmp_path, pattern)
+    async with lease(tmp_path.resolve(), config.workspace, secrets=()) as scratch:
+        assert [scratch.is_private(path) for path in (FILE, "public.py")] == [True, False]
+    assert Patterns(config.gate.protect).match(FILE)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "problem"),
+    [
+        *((outside, "workspace's top") for outside in ("~/shop/notes", r"C:\shop\notes", "../shop/notes")),
+        ("notes/**/*.{txt,md}", "list each one"),
+        ("notes/[hr", "not closed"),
+        ("notes/, *.txt", "its own quotes"),
+    ],
+)
+def test_a_pattern_that_can_match_nothing_is_refused_at_its_line(tmp_path, pattern, problem):
+    with pytest.raises(ConfigError, match=rf"cascade\.toml:\d: .*{problem}"):
+        configured(tmp_path, pattern)
+
+
+def test_a_full_path_is_refused(tmp_path):
+    with pytest.raises(ConfigError, match="workspace's top"):
+        configured(tmp_path, str(tmp_path / "notes"))
