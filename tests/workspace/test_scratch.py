@@ -7,7 +7,7 @@ import pytest
 
 from cascade_lsp.config.paths import cache_dir, cache_home
 from cascade_lsp.errors import WorkspaceError
-from cascade_lsp.workspace.changes import Change, ChangeSet
+from cascade_lsp.workspace.changes import Change
 from tests.projects import tree, write
 from tests.workspace.steps import NOTHING, attempt, call, change, printed, state
 
@@ -137,14 +137,12 @@ async def test_capture_reads_back_a_commands_edits_without_ignored_files(leased,
     script = "printf 2 > edited; rm deleted; touch touched a.log new; chmod 700 new; ln -s / link"
     async with leased() as scratch, scratch.holding(change(scratch, {"held": "2"})) as site:
         await site.run(script, timeout=60)
-        assert await scratch.capture() == ChangeSet(
-            (
-                Change("deleted", b"1", None, 0o755),
-                Change("edited", b"1", b"2"),
-                Change("held", b"1", b"2"),
-                Change("new", None, b"", 0o700),
-            )
-        )
+        assert list(await scratch.capture()) == [
+            Change("deleted", b"1", None, 0o755),
+            Change("edited", b"1", b"2"),
+            Change("held", b"1", b"2"),
+            Change("new", None, b"", 0o700),
+        ]
 
 
 async def test_holders_take_turns_in_order(leased, root):

@@ -21,9 +21,20 @@ class Change:
     """Permission bits for when the file has to be created. A file that exists keeps its own."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ChangeSet:
     changes: tuple[Change, ...] = ()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ChangeSet) and self._effect == other._effect
+
+    def __hash__(self) -> int:
+        return hash(self._effect)
+
+    @property
+    def _effect(self) -> frozenset[tuple[object, ...]]:
+        """Without the order, and the mode bits that depend only on who wrote the file."""
+        return frozenset((c.path, c.before, c.after, (c.mode or 0) & 0o100) for c in self)
 
     def __iter__(self) -> Iterator[Change]:
         return iter(self.changes)

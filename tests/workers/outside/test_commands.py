@@ -47,6 +47,15 @@ async def test_it_gets_the_task_and_the_model_and_its_output_is_its_last_words(e
     assert run.cost_usd is None
 
 
+async def test_a_follow_up_that_only_asks_is_a_question_after_a_models_new_file(engine_for, server):
+    new_files = (Call("write_file", path=path, content=FIXED) for path in ("calc.py", "more.py"))
+    server.script("small", Call("read_file", path="calc.py"), *new_files, Say())
+    agent = engine_for("echo 'Which numbers are meant?'")
+    first = await Engine(agent.root, {"route": {"primary": "box/small"}}).run(TASK)
+    assert first.changes.paths == ("calc.py", "more.py")
+    assert (await agent.run(Task("also accept other numbers", follows="latest"))).outcome == "question"
+
+
 @SANDBOXES
 async def test_each_edit_that_a_change_cannot_hold_is_named_and_fails_the_attempt(isolation, engine_for):
     edits = {
