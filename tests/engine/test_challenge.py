@@ -275,6 +275,22 @@ async def test_a_kept_test_joins_the_change_and_a_later_apply_runs_it_again(serv
     assert (applied.outcome, applied.evidence) == ("verified", "tested") and (project / PATH).exists()
 
 
+async def test_a_follow_up_that_only_asks_is_a_question_wherever_the_kept_test_sorts(server, engine):
+    server.script("small", *RIGHT, Say("Which bound is meant?"))
+    server.script("large", submit(*AIMED, path="a_test.py"))
+    made = engine()
+    assert (await made.run(Task(TASK, keep_test=True))).outcome == "verified"
+    run = await made.run(Task("also accept None for the bound", follows="latest"))
+    assert results(run) == [("primary", "question", None)]
+
+
+async def test_a_test_is_taken_from_a_call_that_the_challenger_wrote_as_text(server, engine):
+    arguments = f"<parameter=path>{PATH}</parameter><parameter=content>\n{cases(*AIMED)}</parameter>"
+    server.script("small", *RIGHT)
+    server.script("large", Say(f"Here it is.\n<function=submit_test>{arguments}</function>"))
+    assert results(await engine().run(Task(TASK))) == [("primary", "passed", "confirmed")]
+
+
 async def test_a_newer_edit_that_breaks_only_the_challengers_test_stops_the_apply(server, engine, project):
     server.script("small", *RIGHT)
     server.script("large", submit(*AIMED))

@@ -21,14 +21,27 @@ def finished(calls: Sequence[PartialCall], *, cut_off: bool, taken: Collection[s
     """Each gets an id of its own; `taken` are those already in the conversation."""
     ids = set(taken)
     for call in calls:
-        # Nine letters and digits is the one form that every server accepts.
-        call_id = call.id if call.id and call.id not in ids else secrets.token_hex(5)[:9]
+        call_id = call.id if call.id and call.id not in ids else new_id()
         ids.add(call_id)
         arguments = _arguments(call.arguments)
         # Some servers close the JSON of a call that was cut off, so parsing proves nothing.
         was_cut = cut_off and call is calls[-1] and not call.is_whole
         fault = CUT_OFF if was_cut else NOT_JSON if arguments is None else None
         yield ToolCall(call_id, call.name or "unnamed", {} if fault else arguments or {}, fault)
+
+
+def new_id() -> str:
+    """Nine letters and digits is the one form that every server accepts."""
+    return secrets.token_hex(5)[:9]
+
+
+def can_be_sent(arguments: Any) -> bool:
+    """A call goes back to the server in the next request: no NaN, no half of a surrogate pair."""
+    try:
+        json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(arguments, dict)
 
 
 def written_as_text(text: str, tools: Sequence[Tool]) -> list[PartialCall]:
@@ -51,12 +64,7 @@ def written_as_text(text: str, tools: Sequence[Tool]) -> list[PartialCall]:
 def _arguments(text: str) -> dict[str, Any] | None:
     value = {} if text.strip() in ("", "null") else parsed(text)
     value = parsed(value) if isinstance(value, str) else value  # Encoded twice.
-    try:
-        # It must survive being written to a file and sent back: no NaN, no half of a surrogate pair.
-        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
+    return value if can_be_sent(value) else None
 
 
 def _json_values(text: str) -> list[Any]:

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from cascade_lsp.errors import ModelError
-from cascade_lsp.models import calls
+from cascade_lsp.models import calls, text_calls
 from cascade_lsp.models.messages import Message, Reply, Usage, estimate_tokens
 from cascade_lsp.models.reasoning import without_reasoning
 from cascade_lsp.models.wire import PartialReply, Prompt, StreamReader
@@ -32,7 +32,7 @@ def finish(reader: StreamReader, prompt: Prompt) -> Reply:
             text = ""
     taken = {call.id for message in prompt.messages for call in message.calls}
     made = tuple(calls.finished(found, cut_off=partial.cut_off, taken=taken))
-    message = Message("assistant", text, made, signed=reader.signed())
+    message = text_calls.taken(Message("assistant", text, made, signed=reader.signed()), prompt.tools)
     return Reply(message, usage(partial, prompt), partial.cut_off)
 
 

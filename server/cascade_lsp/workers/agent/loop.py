@@ -8,10 +8,11 @@ from dataclasses import replace
 from cascade_lsp.config.settings import Limits
 from cascade_lsp.errors import ModelError, Refused
 from cascade_lsp.events import Action, Activity, Emit, Notice, Stepped
+from cascade_lsp.models import text_calls
 from cascade_lsp.models.faults import ContextOverflow, NoTools
 from cascade_lsp.models.messages import Message, Reply, ToolCall, Usage, estimate_tokens
 from cascade_lsp.models.model import Model
-from cascade_lsp.workers.agent import conversation, instructions, opening, prompts, text_calls, text_edits
+from cascade_lsp.workers.agent import conversation, instructions, opening, prompts, text_edits
 from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.reading import READING_TOOLS
 from cascade_lsp.workers.agent.stall import Stall
@@ -146,7 +147,6 @@ class Agent:
                     raise
             else:
                 self._charge(reply.usage)
-                reply = replace(reply, message=text_calls.taken(reply.message, tools))
                 self._messages.append(reply.message)
                 self._hear(reply.message.text)
                 return reply

@@ -6,11 +6,11 @@ never count as "done": a call that can be read is run, and one that cannot is as
 
 import json
 import re
-import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from cascade_lsp.models.calls import can_be_sent, new_id
 from cascade_lsp.models.loose import at, parsed, text_at
 from cascade_lsp.models.messages import Message, Tool, ToolCall
 from cascade_lsp.models.wire import MAX_CALLS
@@ -45,7 +45,7 @@ def taken(message: Message, tools: Sequence[Tool]) -> Message:
         words, kept = words + text[kept : start.start()], position
         # A server may hand over a call that it has also left in the text.
         if not any((call.name, call.arguments) == (name, arguments) for call in message.calls):
-            calls.append(ToolCall(secrets.token_hex(5)[:9], name, arguments))
+            calls.append(ToolCall(new_id(), name, arguments))
     if not kept or not tools:
         return message
     return replace(message, text=_WRAPPER.sub("", words + text[kept:]).strip(), calls=tuple(calls))
@@ -82,13 +82,4 @@ def _call(start: re.Match[str]) -> tuple[str, dict[str, Any], int] | None:
         name, arguments = text_at(entry, "name"), at(entry, "arguments") or at(entry, "parameters") or {}
         arguments = parsed(arguments) if isinstance(arguments, str) else arguments
     end = _END.match(text, position)
-    return (name, arguments, end.end()) if end and name and _can_be_sent(arguments) else None
-
-
-def _can_be_sent(arguments: Any) -> bool:
-    """The call goes back to the server in the next request: no NaN, no half of a surrogate pair."""
-    try:
-        json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, RecursionError):
-        return False
-    return isinstance(arguments, dict)
+    return (name, arguments, end.end()) if end and name and can_be_sent(arguments) else None

@@ -3,7 +3,7 @@
 import pytest
 
 from cascade_lsp.models.messages import Message, ToolCall
-from cascade_lsp.workers.agent.text_calls import is_left_in, taken
+from cascade_lsp.models.text_calls import is_left_in, taken
 from cascade_lsp.workers.agent.tools import TOOLS
 
 EDIT = ("edit_file", {"path": "a.py", "old": "    x = 1", "new": "    x = `2`\n    y = 3"})
