@@ -21,6 +21,7 @@ from cascade_lsp.record.runs import Run, Task
 from cascade_lsp.routing.memory import ClassMemory, describe
 from cascade_lsp.run import choice, follow_ups, permissions
 from cascade_lsp.run.delivery import Buffers, Delivery, Write
+from cascade_lsp.run.lanes import for_answering, with_models
 from cascade_lsp.run.questions import Ask
 from cascade_lsp.workspace.apply import recover
 from cascade_lsp.workspace.disk import forget_bytecode
@@ -70,7 +71,7 @@ class Engine:
         from cascade_lsp.run.agents import offer_to_turn_on
         from cascade_lsp.run.assignments import checked
         from cascade_lsp.run.cascade import Cascade
-        from cascade_lsp.run.setup import Request, for_answering, with_models
+        from cascade_lsp.run.setup import Request
 
         if await offer_to_turn_on(self.config, None if task.unattended else ask):
             self.reload()

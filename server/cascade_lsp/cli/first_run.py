@@ -4,7 +4,7 @@ from cascade_lsp.cli import models, terminal
 from cascade_lsp.cli.options import until_done
 from cascade_lsp.config import files, paths
 from cascade_lsp.engine import Engine
-from cascade_lsp.run.setup import missing_lanes
+from cascade_lsp.run.lanes import missing_lanes
 
 _YES = "Yes, write cascade.toml"
 

@@ -13,7 +13,7 @@ from cascade_lsp.models.catalog import offers
 from cascade_lsp.onboarding import detect, trial
 from cascade_lsp.onboarding.init import next_backup, require_no_config, write_config
 from cascade_lsp.onboarding.project import Proposal
-from cascade_lsp.run.setup import missing_lanes
+from cascade_lsp.run.lanes import missing_lanes
 
 _ALL, _SOME, _NONE = "Use them all", "Pick among them", "Stop, and write nothing"
 _MODELS_LISTED = 12

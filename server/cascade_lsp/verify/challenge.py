@@ -9,6 +9,7 @@ from cascade_lsp.gate.results import Verdict
 from cascade_lsp.history.store import History
 from cascade_lsp.models.model import Model
 from cascade_lsp.record.runs import Challenge, Task
+from cascade_lsp.routing import policy
 from cascade_lsp.run import agents
 from cascade_lsp.run.budget import Budget
 from cascade_lsp.run.challenges import Challenges
@@ -31,7 +32,6 @@ async def challenged(
     ask: Ask | None,
 ) -> tuple[Verdict, Challenge | None]:
     route, budget = config.route, Budget(config.limits.cost_usd, emit)
-    name = route.challenger or (None if route.mode == "primary" else route.escalation)
 
     async def permit(model_id: str, why: str) -> bool:
         if route.confirm_escalation and model_id not in route.primary:
@@ -43,9 +43,8 @@ async def challenged(
         return True
 
     async with AsyncExitStack() as stack:
-        model = None
-        if name and route.challenge != "never":
-            model = await agents.opened(stack, config.model(name), budget, emit)
+        name = policy.plan(route).challenger
+        model = await agents.opened(stack, config.model(name), budget, emit) if name else None
         task_gate = TaskGate(
             gate, config.gate, task, ChangeSet(), OldFailures(config.gate, task, scratch, None)
         )

@@ -18,7 +18,7 @@ from cascade_lsp.onboarding import detect
 from cascade_lsp.onboarding.doctor import agents, checks, confinement, missing_tests, models, sight
 from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
 from cascade_lsp.run import permissions
-from cascade_lsp.run.setup import missing_lanes
+from cascade_lsp.run.lanes import missing_lanes
 from cascade_lsp.workspace.changes import ChangeSet
 from cascade_lsp.workspace.scratch import Scratch, as_saved, lease
 from cascade_lsp.workspace.site import Site
