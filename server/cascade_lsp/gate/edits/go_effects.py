@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 
 from cascade_lsp.gate import roles
@@ -68,13 +69,13 @@ class GoModule:
         modules = (path for path in files if posixpath.basename(path) == "go.mod")
         self._modules = {module_name(read(path) or b""): posixpath.dirname(path) for path in modules}
         self._packages: dict[tuple[str, bool], dict[str, list[_Declaration]]] = {}
+        self._declared = cache(lambda content: list(_declarations(content)))
 
     def harmless_tests(self, change: Change) -> set[str] | None:
         """The names of the tests that it adds or extends. None if they, or the rest of it, may do harm."""
         folder = posixpath.dirname(change.path)
         try:
-            old, new = (list(_declarations(side)) for side in (change.before, change.after))
-            added = [each for each in new if each not in old]
+            old, added = self._declared(change.before), self._added(change)
             types = {each.name for each in added if each.keyword == "type"}
             was_there = {each.name for each in old if each.keyword != "import"}
             for each in added:
@@ -87,7 +88,7 @@ class GoModule:
                     is_inert = each.keyword != "var" and bool(is_new or _TEST.fullmatch(each.name))
                 if not is_inert:
                     return None
-            self._follow(folder, [each for each in added if each.keyword != "import"])
+            self._follow(folder, added)
         except _Doubt:
             return None
         return {each.name for each in added if each.keyword == "func"}
@@ -95,12 +96,14 @@ class GoModule:
     def stays_in_its_package(self, change: Change) -> bool:
         """Whether what it adds can write no file, which is all that the tests of other packages could see."""
         try:
-            old, new = (list(_declarations(side)) for side in (change.before, change.after))
-            added = [each for each in new if each not in old and each.keyword != "import"]
-            self._follow(posixpath.dirname(change.path), added, only_writes=True)
+            self._follow(posixpath.dirname(change.path), self._added(change), only_writes=True)
         except _Doubt:
             return False
         return True
+
+    def _added(self, change: Change) -> list[_Declaration]:
+        old = self._declared(change.before)
+        return [each for each in self._declared(change.after) if each not in old]
 
     def _is_loaded_anyway(self, package: str, change: Change) -> bool:
         """Or else has nothing to do on import."""
@@ -113,7 +116,7 @@ class GoModule:
         )
 
     def _follow(self, home: str, added: list[_Declaration], *, only_writes: bool = False) -> None:
-        pending = [(home, each) for each in added]
+        pending = [(home, each) for each in added if each.keyword != "import"]
         seen: set[tuple[str, str]] = set()
         while pending:
             folder, declaration = pending.pop()
@@ -143,7 +146,7 @@ class GoModule:
                 self._bytes += len(content or b"")
                 if self._bytes > MAX_BYTES:
                     raise _Doubt
-                for each in _declarations(content):
+                for each in self._declared(content):
                     found[each.name] += [] if each.keyword == "import" else [each]
             self._packages[folder, with_tests] = found
         return self._packages[folder, with_tests]
