@@ -97,12 +97,6 @@ class Engine:
             follow_ups.pass_on(run, logs)
         return run
 
-    async def ask(
-        self, question: str, files: tuple[str, ...] = (), *, follows: str | None = None, emit: Emit = ignore
-    ) -> Run:
-        """Answers from the code. It is a run like any other, so that its cost is in the report."""
-        return await self.run(Task(question, files, follows=follows, answer_only=True), emit=emit)
-
     async def reject(self, run_id: str | None = None, *, write: Write | None = None) -> Run:
         """Takes the change back if it was applied, and counts it against its lane."""
         run = self.find(run_id) if run_id else self.latest_change()
@@ -240,10 +234,10 @@ class Engine:
 
         return await offers(self.config, on_fault)
 
-    def report(self, since: float | None = None, emit: Emit = ignore) -> "Report":
+    def report(self, since: float | None = None) -> "Report":
         from cascade_lsp.history.report import build
 
-        return build(RunLogs(self.root, emit).history, since)
+        return build(RunLogs(self.root).history, since)
 
     def memory(self, emit: Emit = ignore) -> list[ClassMemory]:
         return describe(RunLogs(self.root, emit).history.evidence(), self.config.route)

@@ -43,7 +43,7 @@ async def test_an_answer_outlasts_a_question_about_the_code(server, engine_for):
     server.script("small", *FIX, Say("It subtracts."), *FIX)
     engine, asked = engine_for(OLD), []
     await engine.run(Task(TASK), ask=answering(IGNORE, asked))
-    await engine.ask("what does add do?")
+    await engine.run(Task("what does add do?", answer_only=True))
     run = await engine.run(Task(TASK), ask=answering(IGNORE, asked))
     assert (run.outcome, len(asked)) == ("verified", 1)
 

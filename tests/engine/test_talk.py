@@ -28,7 +28,7 @@ async def test_a_question_is_answered_by_a_model_that_can_only_read(server, engi
     server.script("small", Call("read_file", path="calc.py"), edit("a + b"), Say("It subtracts."))
     engine = engine_for(gate={"checks": [{"name": "never", "run": "exit 1"}]})
     before, seen = tree(project), []
-    run = await engine.ask("what does add do?", emit=seen.append)
+    run = await engine.run(Task("what does add do?", answer_only=True), emit=seen.append)
     assert (run.outcome, run.message, run.state) == ("answered", "It subtracts.", "no_change")
     assert "there is no tool edit_file" in sent(server, "small", 2) and tree(project) == before
     assert not any("Check" in type(event).__name__ for event in seen) and not server.calls("large")
@@ -61,7 +61,7 @@ async def test_an_answer_reaches_the_whole_task_after_a_question_in_between(serv
     server.script("small", Say("Which currency is meant?"), Say("Only euros."), *FIX)
     engine = engine_for()
     await engine.run(Task(f"{TASK}\n{'A line of the specification. ' * 200}\nThe last requirement."))
-    await engine.ask("which currencies are in use?")
+    await engine.run(Task("which currencies are in use?", answer_only=True))
     run = await engine.run(Task("euros", follows="latest"))
     assert run.task.follows == "r1" and "The last requirement." in sent(server, "small", 2)
 
@@ -106,7 +106,7 @@ async def test_a_question_in_between_does_not_strand_a_waiting_change(server, en
     server.script("small", *FIX, Say("Because."))
     engine = engine_for()
     await engine.run(Task(TASK))
-    await engine.ask("why?")
+    await engine.run(Task("why?", answer_only=True))
     assert engine.waiting().id == "r1" and (await engine.apply()).id == "r1"
 
 

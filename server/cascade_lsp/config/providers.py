@@ -217,9 +217,6 @@ class Provider(SettingsTable):
         missing = [name for name in self.secret_variables if not os.environ.get(name, "").strip()]
         return next(iter(missing or self.secret_variables), None)
 
-    def key(self) -> str | None:
-        return self.credentials().key
-
     def credentials(self, *, with_key: bool = True) -> Credentials:
         """Read when they are needed, so that no settings object ever holds one. Raises ConfigError."""
         headers = {name: secret_in(variable, self.host) for name, variable in self.header_env.items()}

@@ -34,14 +34,14 @@ def plain(content: bytes | str, errors: str = "surrogateescape") -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
-def in_form_of(original: bytes, text: str, errors: str = "surrogateescape") -> bytes:
+def in_form_of(original: bytes, text: str) -> bytes:
     """Plain `text`, with the BOM and the line ends of `original`."""
     form = TextForm.of(original)
     if form.end == "\r\n":
         text = text.replace("\n", "\r\n")
     elif "\r\n" in form.ends:
         text = _with_mixed_ends(original, text)
-    return form.bom + text.encode("utf-8", errors)
+    return form.bom + text.encode("utf-8", "surrogateescape")
 
 
 def split_lines(text: str) -> list[str]:

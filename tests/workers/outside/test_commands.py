@@ -245,7 +245,7 @@ async def test_what_an_agent_spends_is_gone_for_the_next_lane(engine_for, server
 
 async def test_an_answer_keeps_no_edit(engine_for):
     engine = engine_for(f"{FIX}; ln -s a b; echo It subtracts.")
-    run = await engine.ask("What does add do?")
+    run = await engine.run(Task("What does add do?", answer_only=True))
     assert (run.outcome, run.message, len(run.changes)) == ("answered", "It subtracts.", 0)
     assert (engine.root / "calc.py").read_text() == BROKEN
 

@@ -4,7 +4,6 @@ Messages and their parts are tuples, which are the quickest to make: a judged tu
 """
 
 import base64
-import binascii
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -76,7 +75,7 @@ class Reasoning(NamedTuple):
         author, _, payload = token.removeprefix(OUR_SIGNATURE).partition(".")
         try:
             return cls(text, author, parse(base64.urlsafe_b64decode(payload)) if payload else {})
-        except (ValueError, binascii.Error):
+        except ValueError:
             return None
 
 

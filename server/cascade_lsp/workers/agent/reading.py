@@ -89,7 +89,7 @@ class Reader:
         return tuple(path for path in paths if f"{path}/".startswith(f"{real}/"))
 
 
-def listing(paths: tuple[str, ...], limit: int = MAX_LISTED) -> str:
+def listing(paths: tuple[str, ...]) -> str:
     """Every path if they are few; otherwise folders with their sizes, as deep as fits."""
     best: dict[str, int] = {}
     for depth in range(1, 12):
@@ -98,11 +98,11 @@ def listing(paths: tuple[str, ...], limit: int = MAX_LISTED) -> str:
             parts = path.split("/", depth)
             entry = "/".join(parts[:depth]) + "/" * (len(parts) > depth)
             entries[entry] = entries.get(entry, 0) + 1
-        if entries == best or (len(entries) > limit and len(best) > 1):
+        if entries == best or (len(entries) > MAX_LISTED and len(best) > 1):
             break
         best = entries
     rows = [f"{entry} ({count} files)" if entry.endswith("/") else entry for entry, count in best.items()]
-    return "\n".join(rows[:limit] + [f"[and {len(rows) - limit} more]"] * (len(rows) > limit))
+    return "\n".join(rows[:MAX_LISTED] + [f"[and {len(rows) - MAX_LISTED} more]"] * (len(rows) > MAX_LISTED))
 
 
 def head_and_tail(text: str, limit: int) -> str:
