@@ -61,13 +61,15 @@ def validate(table: type[T], data: Mapping[str, Any], file: Path | None = None, 
         keys = [key for key in fault["loc"] if key != "str"]
         if fault["type"] == "unknown_key":
             keys.append(fault["ctx"]["key"])
-        name = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys)
         problem = fault["msg"].removeprefix("Value error, ")
         if fault["type"] in ("model_type", "dict_type"):
             problem = "must be a table of keys and values"
-        raise ConfigError(
-            f"{name.lstrip('.')}: {problem}" if name else problem, file, line_of(keys, text)
-        ) from None
+        raise fault_at(keys, problem, file, text) from None
+
+
+def fault_at(keys: Sequence[str | int], problem: str, file: Path | None, text: str) -> ConfigError:
+    name = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
+    return ConfigError(f"{name}: {problem}" if name else problem, file, line_of(keys, text))
 
 
 def line_of(keys: Sequence[str | int], text: str) -> int | None:

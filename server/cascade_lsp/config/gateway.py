@@ -180,8 +180,7 @@ def load(file: Path | None, root: Path) -> GatewaySettings:
     settings = GatewaySettings(config, tables.server, models, file)
     for keys, problem in _faults(settings):
         keys = keys if tables.models or keys[0] == "server" else ("route",)
-        name = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys)
-        raise ConfigError(f"{name[1:]}: {problem}", file, files.line_of(keys, text))
+        raise files.fault_at(keys, problem, file, text)
     return settings
 
 

@@ -1,8 +1,10 @@
 """Providers and their models: the part of the settings that only the user's own file may hold."""
 
 import ipaddress
+import json
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -23,7 +25,7 @@ _KEY_HEADERS = {"authorization", "x-api-key", "api-key", "x-goog-api-key"}
 _KEY_PARAMETER = re.compile(r"key|token|secret|password|auth|^sig|^code$", re.I)
 # With these changed, a reply could not be read, or could cost more than the spending cap set aside for it.
 _OWN_FIELDS = {"model", "messages", "input", "tools", "stream", "n"}
-_OUTPUT_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
+OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 def _preset(kind: Kind, base_url: str, api_key_env: str | None = None) -> dict[str, Any]:
@@ -79,7 +81,7 @@ class ModelSettings(SettingsTable):
     @field_validator("extra_body")
     @classmethod
     def _leaves_our_fields_alone(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        for name in fields.keys() & _OUTPUT_LIMITS:
+        for name in fields.keys() & OUTPUT_LIMITS:
             raise ValueError(f"cannot hold `{name}`; set the model's max_output_tokens instead")
         for name in fields.keys() & _OWN_FIELDS:
             raise ValueError(f"cannot hold `{name}`, which Cascade sets itself")
@@ -208,6 +210,11 @@ class Provider(SettingsTable):
     def is_loopback(self) -> bool:
         return _is_loopback(self.host)
 
+    def program(self) -> str | None:
+        """An agent's, from the user's PATH. A check's PATH starts with programs that a clone could plant."""
+        found = shutil.which(os.path.expanduser(self.run[0]))
+        return found and os.path.abspath(found)
+
     @property
     def secret_variables(self) -> list[str]:
         return [*filter(None, [self.api_key_env]), *self.header_env.values()]
@@ -249,6 +256,11 @@ class ModelRef:
     @cached_property
     def settings(self) -> ModelSettings:
         return self.provider.models.get(self.name) or ModelSettings()
+
+    @property
+    def table(self) -> str:
+        """The heading of its settings in the user's config."""
+        return f"[providers.{self.provider_name}.models.{json.dumps(self.name, ensure_ascii=False)}]"
 
     def is_at(self, built_in: str) -> bool:
         """Whether its provider is this built-in one, by name or by address."""

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from cascade_lsp.config.providers import OUTPUT_LIMITS
 from cascade_lsp.errors import UsageError
 from cascade_lsp.gateway.hand_over import Note
-from cascade_lsp.gateway.quirks import FILL_THINKING, LIMITS, NO_REASONING, OPTIONAL
+from cascade_lsp.gateway.quirks import FILL_THINKING, NO_REASONING, OPTIONAL
 from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.target import TargetModel
 from cascade_lsp.gateway.turn import TurnRequest
@@ -71,7 +72,7 @@ class RequestAdapter:
         if "cache_control" in changes and b"cache_control" in (turn.raw or b""):
             body = history.without_cache_markers(body)
         if limit := self.target.quirks.output_limit(changes):
-            lowered = {key: limit for key in LIMITS if (body.get(key) or 0) > limit}
+            lowered = {key: limit for key in OUTPUT_LIMITS if (body.get(key) or 0) > limit}
             body = body | lowered if lowered else body
         return _without(body, changes) if self._is_ours(turn) else body
 

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Iterable
 
-from cascade_lsp.config.providers import ModelRef
+from cascade_lsp.config.providers import OUTPUT_LIMITS, ModelRef
 from cascade_lsp.gateway.refusal import Refusal
 from cascade_lsp.gateway.wire.documents import Json
 from cascade_lsp.gateway.wire.formats import ANTHROPIC, OPENAI, Format
@@ -17,7 +17,6 @@ from cascade_lsp.models.quirks import LIFETIME_SECONDS, lower_output_limit, refu
 # A change is one of these, or the name of a field: one of `owed.FIELDS` to fill in, any other to leave out.
 NO_REASONING, FILL_THINKING, LOWER_LIMIT = "no reasoning", "fill thinking", "lower limit"
 MAX_VOID = 20_000
-LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 # Optional fields of a request that we wrote, each with the words that a server uses to reject it.
 OPTIONAL = {
@@ -76,7 +75,7 @@ class TargetQuirks:
             is_about_thinking or refuses_reasoning(rejected) or _ABOUT_REASONING.search(said)
         ):
             return NO_REASONING
-        asked = next((sent[key] for key in LIMITS if isinstance(sent.get(key), int)), 0)
+        asked = next((sent[key] for key in OUTPUT_LIMITS if isinstance(sent.get(key), int)), 0)
         if is_ours and (limit := lower_output_limit(rejected, asked)):
             self._stated_limit = limit
             return self._learnt(LOWER_LIMIT)

@@ -5,9 +5,7 @@ Installed coding agents are among them.
 
 import asyncio
 import logging
-import os
 import re
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -84,7 +82,7 @@ async def _offers_of(provider_name: str, provider: Provider, on_fault: OnFault |
 
 def _of_an_agent(provider_name: str, provider: Provider) -> list[Offer]:
     """An agent is not asked for its models, so these are the ones that the user has named."""
-    if not shutil.which(os.path.expanduser(provider.run[0])):
+    if not provider.program():
         return []
     own_choice = [agents.OWN_CHOICE] if provider.preset or not provider.models else []
     refs = (ModelRef(provider_name, name, provider) for name in {*own_choice, *provider.models})

@@ -72,6 +72,11 @@ class Model:
     async def __aexit__(self, *_: object) -> None:
         await self._client.aclose()
 
+    @property
+    def prompt_tokens(self) -> int:
+        """The part of its context that is not kept for the reply."""
+        return self.context_tokens - min(self.max_output_tokens, self.context_tokens // 2)
+
     async def prepare(self) -> None:
         """Learns the model's limits, spending nothing. Raises ConfigError for a wrong key or name.
 

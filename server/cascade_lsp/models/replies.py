@@ -71,5 +71,5 @@ def _refuse_if_truncated(counted: int, prompt: Prompt) -> None:
             f"the server truncated the prompt: it counted {counted:,} tokens of about {len(sent) // 4:,}",
             code="prompt_truncated",
             hint=f"give it a larger context{for_ollama}, or set context_tokens to its real size in "
-            f'[providers.{ref.provider_name}.models."{ref.name}"]',
+            f"{ref.table}",
         )

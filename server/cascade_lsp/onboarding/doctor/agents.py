@@ -6,12 +6,11 @@ from cascade_lsp.config.settings import Config
 from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
 from cascade_lsp.workers.outside import faults
 from cascade_lsp.workers.outside.presets import command_for
-from cascade_lsp.workers.outside.session import program_of
 from cascade_lsp.workspace.confinement import mechanism
 
 
 def examine(ref: ModelRef) -> list[Diagnosis]:
-    if not (program := program_of(ref)):
+    if not (program := ref.provider.program()):
         return [Diagnosis.of(faults.missing(ref), "model", ref.id)]
     command, confinement = command_for(ref), mechanism.find()
     facts = [f"runs {program}", *(["uses your subscription"] * command.is_subscription()), "not called"]

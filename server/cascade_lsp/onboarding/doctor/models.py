@@ -1,6 +1,5 @@
 """Tries a model with one short call, which is all that the doctor spends."""
 
-import json
 import time
 
 from cascade_lsp.config import paths
@@ -83,5 +82,4 @@ def _describe(model: Model, reply: Reply, seconds: float) -> list[Diagnosis]:
 
 
 def _setting(ref: ModelRef, setting: str) -> str:
-    table = f"[providers.{ref.provider_name}.models.{json.dumps(ref.name, ensure_ascii=False)}]"
-    return f"set {setting} under {table} in {paths.user_config()}"
+    return f"set {setting} under {ref.table} in {paths.user_config()}"

@@ -56,7 +56,7 @@ class Agent:
         self._last_refusal, self._last_words, self._usage = "", "", Usage()
         self._model, self._work, self._checks = model, work, checks
         self._limits, self._supervisor, self._pay, self._emit = limits, supervisor, charge, emit
-        self._room = model.context_tokens - min(model.max_output_tokens, model.context_tokens // 2)
+        self._room = model.prompt_tokens
         max_chars = min(self._room, _MAX_RESULT_CHARS)
         self._tools = Toolbox(
             self.draft, checks, commands=work.commands, max_chars=max_chars, lookups=checks.lookups

@@ -16,8 +16,8 @@ from cascade_lsp.workers.agent.source import shown
 from cascade_lsp.workers.assignment import Assignment, Checks, Failures
 from cascade_lsp.workspace.changes import Change
 
+SMALL_MODEL_TOKENS = 8192
 _WHOLE_FILE_TOKENS = 1500
-_SMALL_MODEL_TOKENS = 8192
 _LONG_FILE_LINES = 300
 
 
@@ -75,7 +75,7 @@ async def with_text(work: Assignment, draft: Draft, checks: Checks, room: int, r
     """Waits for the baseline: this prompt is all that the model will see, and failures point to files."""
     failing = await checks.failing()
     # A small model tends to repeat any test that it is shown, so it gets only the failing lines.
-    is_small = room < _SMALL_MODEL_TOKENS
+    is_small = room < SMALL_MODEL_TOKENS
     prompt = work.task + prompts.gist(failing.text, work.brief) if is_small else _prompt(work, failing, room)
     tokens = room - estimate_tokens(prompt + _system(prompts.PARTS, draft, room))
     whole = min(_WHOLE_FILE_TOKENS, reply * 2 // 3)

@@ -11,6 +11,7 @@ from cascade_lsp.models.messages import Message, Reply, ToolCall, Usage
 from cascade_lsp.models.model import Model
 from cascade_lsp.workers.agent import conversation, fences
 from cascade_lsp.workers.agent.draft import Draft
+from cascade_lsp.workers.agent.opening import SMALL_MODEL_TOKENS
 from cascade_lsp.workers.agent.reading import READING_TOOLS, Reader
 from cascade_lsp.workers.agent.tool_calls import arguments_of, tool
 from cascade_lsp.workers.challenger import prompts
@@ -24,7 +25,6 @@ SUBMIT_TEST = tool(
     "content",
     keeps_behaviour="boolean",
 )
-_SMALL_MODEL_TOKENS = 8192
 
 
 class Challenger:
@@ -40,7 +40,7 @@ class Challenger:
     ) -> None:
         self._model, self._subject = model, subject
         self._charge, self._emit = charge, emit
-        self._room = model.context_tokens - min(model.max_output_tokens, model.context_tokens // 2)
+        self._room = model.prompt_tokens
         self._draft = Draft(scratch, lambda change: None, subject.changes)
         self._reader = Reader(self._draft, min(self._room, 20_000))
         self._messages = [Message("user", prompts.opening(subject, self._draft, self._room * 3))]
@@ -60,7 +60,7 @@ class Challenger:
     async def _ask(self) -> Reply:
         self._emit(Activity("writing a test"))
         self._messages = conversation.fitted(self._messages, self._room - 1000)
-        has_tools, is_small = self._model.uses_tools, self._room < _SMALL_MODEL_TOKENS
+        has_tools, is_small = self._model.uses_tools, self._room < SMALL_MODEL_TOKENS
         system = prompts.WITH_TOOLS if has_tools else prompts.SMALL_MODEL if is_small else prompts.WITH_TEXT
         tools, temperature = ((SUBMIT_TEST, *READING_TOOLS), None) if has_tools else ((), 0.0)
         try:

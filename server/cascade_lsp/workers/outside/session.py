@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import shutil
 from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -50,12 +49,6 @@ class OutsideAgent:
     """The user has been told, in this run, that its cost is unknown."""
 
 
-def program_of(ref: ModelRef) -> str | None:
-    """From the user's PATH. A check's PATH starts with the project's programs, which a clone could plant."""
-    found = shutil.which(os.path.expanduser(ref.provider.run[0]))
-    return found and os.path.abspath(found)
-
-
 class Session:
     """Its results are true at any moment, so a cancelled one still counts."""
 
@@ -75,7 +68,7 @@ class Session:
 
     async def run(self, prompt: str, limits: Limits) -> str | None:
         """Returns why it was stopped, or None if it finished. Raises ModelError."""
-        if not (program := program_of(self._ref)):
+        if not (program := self._ref.provider.program()):
             raise faults.missing(self._ref)
         if self._is_past_cap:
             raise CapReached("reached the spending cap, so the agent was not started", hint=CapReached.hint)
@@ -167,8 +160,7 @@ class Session:
         is_uncounted = cost is None and self._left_usd is not None
         if has_ended and is_uncounted and not self._agent.has_warned:
             self._agent.has_warned = True
-            table = f'[providers.{self._ref.provider_name}.models."{self._ref.name}"]'
-            advice = f" Set its `price` under {table} in your user config." * bool(transcript.calls)
+            advice = f" Set its `price` under {self._ref.table} in your user config." * bool(transcript.calls)
             text = f"The cost of {self._ref.id} is unknown, so the spending cap cannot count it.{advice}"
             self._emit(Notice(text))
 
