@@ -72,7 +72,7 @@ class Downstream:
         wire = self._turn.format
         if self._response is None:
             return refusal.response(wire, headers)
-        return await self.whole(wire.error_event(refusal.status, refusal.message, refusal.too_long), headers)
+        return await self.whole(refusal.event(wire), headers)
 
     @property
     def response(self) -> web.StreamResponse:

@@ -9,7 +9,7 @@ from cascade_lsp.gateway import hand_over
 from cascade_lsp.gateway.call import BrokenReply, TargetCall
 from cascade_lsp.gateway.downstream import Downstream
 from cascade_lsp.gateway.fitting import RequestAdapter
-from cascade_lsp.gateway.ledger import NO_ROUTE, CallLedger, Role
+from cascade_lsp.gateway.ledger import NO_ROUTE, CallLedger
 from cascade_lsp.gateway.metrics import Metrics
 from cascade_lsp.gateway.recall import recall
 from cascade_lsp.gateway.refusal import Refusal
@@ -17,6 +17,7 @@ from cascade_lsp.gateway.state.store import NEW, Change, ConversationStore
 from cascade_lsp.gateway.target import TargetModel, for_header
 from cascade_lsp.gateway.turn import TurnRequest
 from cascade_lsp.gateway.upstream import MAX_REPLY_BYTES, Upstream
+from cascade_lsp.history.store import Role
 
 
 @dataclass(frozen=True)
@@ -115,9 +116,7 @@ class Exchange:
                     await self.client.write(data)
             await call.drain()
         except BrokenReply as fault:
-            refusal = fault.refusal
-            event = self.turn.format.error_event(refusal.status, refusal.message, refusal.too_long)
-            await self.client.write(fault.error_event or event)
+            await self.client.write(fault.error_event or fault.refusal.event(self.turn.format))
 
     async def _next(self, call: TargetCall) -> bytes:
         known = len(call.reply.marks)

@@ -4,19 +4,18 @@ import asyncio
 import contextlib
 import time
 from collections import deque
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from cascade_lsp.config.credentials import Credentials
 from cascade_lsp.config.providers import ModelRef
 from cascade_lsp.errors import CascadeError
 from cascade_lsp.gateway.call import TargetCall
 from cascade_lsp.gateway.later import DeferredWrite
-from cascade_lsp.history.store import GatewayCall, History
+from cascade_lsp.history.store import GatewayCall, History, Role
 from cascade_lsp.models import discovery, local, prices
 from cascade_lsp.models.client import ProviderClient
 from cascade_lsp.models.messages import Usage
 
-Role = Literal["weak", "dropped", "judge", "strong"]
 MAX_WAITING = 100_000
 NO_ROUTE = "(no route)"
 """The report's name for the calls that were passed on to the default provider."""

@@ -42,6 +42,10 @@ class Refusal(Exception):
             headers["content-type"] = "application/json"
         return web.Response(status=self.status, body=body, headers=headers)
 
+    def event(self, client: Format) -> bytes:
+        """For a stream that has begun."""
+        return client.error_event(self.status, self.message, self.too_long)
+
 
 def message_in(body: bytes) -> str:
     """The words of an upstream's error, whatever its shape."""

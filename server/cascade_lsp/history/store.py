@@ -19,12 +19,14 @@ from cascade_lsp.models.messages import Usage
 from cascade_lsp.record.runs import Challenge, Run, State
 from cascade_lsp.record.tallies import ClassTally, Tallies, Tally
 
+Role = Literal["weak", "dropped", "judge", "strong"]
+
 
 @dataclass(frozen=True)
 class GatewayCall:
     at: float
     route: str
-    role: Literal["weak", "dropped", "judge", "strong"]
+    role: Role
     model: str
     source: str
     usage: Usage

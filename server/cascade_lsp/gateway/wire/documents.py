@@ -97,5 +97,10 @@ class EventSplitter:
         return [whole[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
+def frame(event: Json) -> bytes:
+    """A server-sent event that is named by its `type`."""
+    return b"event: %s\ndata: %s\n\n" % (event["type"].encode(), dump(event))
+
+
 def data_of(event: bytes) -> bytes:
     return b"\n".join([line[5:] for line in event.splitlines() if line.startswith(b"data:")]).strip()

@@ -3,8 +3,8 @@
 import itertools
 import secrets
 
-from cascade_lsp.gateway.wire.documents import EventSplitter, Json, data_of, parse
-from cascade_lsp.gateway.wire.responses.writer import begun, frame
+from cascade_lsp.gateway.wire.documents import EventSplitter, Json, data_of, frame, parse
+from cascade_lsp.gateway.wire.responses.writer import begun
 
 
 class Pings:

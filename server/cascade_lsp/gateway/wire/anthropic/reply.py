@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cascade_lsp.gateway.wire.documents import Json, dump
+from cascade_lsp.gateway.wire.documents import Json, dump, frame
 from cascade_lsp.gateway.wire.reasoning import block_mark
 from cascade_lsp.gateway.wire.reply import Part, ReplyReader, ReplyWriter, TargetReply
 from cascade_lsp.models.endings import anthropic_stop, anthropic_usage
@@ -23,10 +23,6 @@ _DELTAS = {
     "reasoning": ("thinking_delta", "thinking"),
     "call": ("input_json_delta", "partial_json"),
 }
-
-
-def frame(event: Json) -> bytes:
-    return b"event: %s\ndata: %s\n\n" % (event["type"].encode(), dump(event))
 
 
 def error(status: int, message: str, too_long: bool = False) -> Json:

@@ -11,7 +11,7 @@ _FINISH_REASONS = {"done": "stop", "calls": "tool_calls", "length": "length", "r
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
-def frame(event: Json) -> bytes:
+def _data_event(event: Json) -> bytes:
     return b"data: %s\n\n" % dump(event)
 
 
@@ -22,7 +22,7 @@ def error(status: int, message: str, too_long: bool = False) -> Json:
 
 
 def error_event(status: int, message: str, too_long: bool = False) -> bytes:
-    return frame(error(status, message, too_long))
+    return _data_event(error(status, message, too_long))
 
 
 class OpenAIReplyReader(ReplyReader):
@@ -174,7 +174,7 @@ class OpenAIWriter(ReplyWriter):
         return self._chunk(choices=[{"index": 0, "delta": delta, "finish_reason": finish_reason}])
 
     def _chunk(self, **fields: object) -> bytes:
-        return frame({**self._head, "object": "chat.completion.chunk", **fields})
+        return _data_event({**self._head, "object": "chat.completion.chunk", **fields})
 
     def _usage(self) -> Json:
         usage = self.reply.usage

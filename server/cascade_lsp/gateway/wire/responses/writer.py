@@ -4,7 +4,7 @@ import itertools
 import secrets
 import time
 
-from cascade_lsp.gateway.wire.documents import Json, dump
+from cascade_lsp.gateway.wire.documents import Json, frame
 from cascade_lsp.gateway.wire.neutral import given
 from cascade_lsp.gateway.wire.openai.reply import error
 from cascade_lsp.gateway.wire.reasoning import OUR_ITEM
@@ -13,10 +13,6 @@ from cascade_lsp.gateway.wire.responses import tools
 
 _INCOMPLETE = {"length": "max_output_tokens", "refusal": "content_filter"}
 _ID_PREFIXES = {"function": "fc", "custom": "ctc", tools.SEARCH: "tsc"}
-
-
-def frame(event: Json) -> bytes:
-    return b"event: %s\ndata: %s\n\n" % (event["type"].encode(), dump(event))
 
 
 def error_event(status: int, message: str, too_long: bool = False) -> bytes:
