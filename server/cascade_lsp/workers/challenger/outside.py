@@ -11,7 +11,7 @@ from cascade_lsp.workers.agent.draft import Draft
 from cascade_lsp.workers.agent.prompts import join
 from cascade_lsp.workers.challenger import prompts
 from cascade_lsp.workers.challenger.submissions import Answer, Submissions, Submit, says_keeps_behaviour
-from cascade_lsp.workers.outside.session import OutsideAgent, Session
+from cascade_lsp.workers.outside.session import AgentSession, OutsideAgent
 from cascade_lsp.workers.outside.worker import SURROUNDINGS
 from cascade_lsp.workspace.changes import Change, ChangeSet
 from cascade_lsp.workspace.scratch import Scratch
@@ -44,7 +44,9 @@ class AgentChallenger:
         for _ in range(min(_ROUNDS, limits.challenge_steps)):
             last = self._submissions.last
             test = (Change(subject.path, None, last[1].encode()),) if last else ()
-            session = Session(self._agent, self._scratch, ChangeSet((*subject.changes, *test)), self._show)
+            session = AgentSession(
+                self._agent, self._scratch, ChangeSet((*subject.changes, *test)), self._show
+            )
             try:
                 stopped = await session.run(join(prompts.FOR_AN_AGENT, SURROUNDINGS, opening, result), limits)
             finally:
@@ -56,7 +58,7 @@ class AgentChallenger:
                 return
             result = f"This is your second try. The result of your first:\n{answer.text}"
 
-    async def _hand_in(self, session: Session) -> Answer:
+    async def _hand_in(self, session: AgentSession) -> Answer:
         path, last = self._subject.path, self._submissions.last
         content = next((change.after for change in session.edits.changes if change.path == path), None)
         if not (content or last):

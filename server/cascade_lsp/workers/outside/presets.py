@@ -15,7 +15,7 @@ from cascade_lsp.models.loose import at, list_at, parsed, text_at
 from cascade_lsp.workspace.git import text_of
 
 
-class Command:
+class AgentCommand:
     """Any agent: it reads its task from standard input, and edits the folder that it starts in.
 
     Paths in the agent's own home folder are relative, and map to the user's real files.
@@ -63,7 +63,7 @@ class Command:
         return [] if self._ref.name == OWN_CHOICE else ["--model", self._ref.name]
 
 
-class ClaudeCode(Command):
+class ClaudeCode(AgentCommand):
     how_to_log_in = (
         "run `claude` and log in; on macOS, export CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`"
     )
@@ -125,7 +125,7 @@ class ClaudeCode(Command):
         return has_key or bool(at(settings, "apiKeyHelper") or at(_json(self._state), "primaryApiKey"))
 
 
-class Codex(Command):
+class Codex(AgentCommand):
     how_to_log_in = 'run `codex login`, with cli_auth_credentials_store = "file" if you have changed that'
 
     def __init__(self, ref: ModelRef) -> None:
@@ -175,8 +175,8 @@ class Codex(Command):
         return has_key or (self._folder / "auth.json").exists() or bool(at(self._config, "model_provider"))
 
 
-def command_for(ref: ModelRef) -> Command:
-    return {"claude-code": ClaudeCode, "codex": Codex, None: Command}[ref.provider.preset](ref)
+def command_for(ref: ModelRef) -> AgentCommand:
+    return {"claude-code": ClaudeCode, "codex": Codex, None: AgentCommand}[ref.provider.preset](ref)
 
 
 def _inside(name: str, folder: Path, names: Sequence[str]) -> dict[str, Path]:

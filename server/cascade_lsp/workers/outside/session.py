@@ -49,7 +49,7 @@ class OutsideAgent:
     """The user has been told, in this run, that its cost is unknown."""
 
 
-class Session:
+class AgentSession:
     """Its results are true at any moment, so a cancelled one still counts."""
 
     def __init__(self, agent: OutsideAgent, scratch: Scratch, start: ChangeSet, emit: Emit) -> None:

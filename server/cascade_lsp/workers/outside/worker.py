@@ -6,7 +6,7 @@ from cascade_lsp.config.settings import Check, Limits
 from cascade_lsp.events import Emit, Notice
 from cascade_lsp.workers.agent import prompts
 from cascade_lsp.workers.assignment import Assignment, Checks
-from cascade_lsp.workers.outside.session import OutsideAgent, Session
+from cascade_lsp.workers.outside.session import AgentSession, OutsideAgent
 from cascade_lsp.workers.worker import Work
 from cascade_lsp.workspace.scratch import Scratch
 
@@ -36,7 +36,7 @@ class AgentWorker:
         limits: Limits,
         emit: Emit,
     ) -> None:
-        self._session = Session(agent, scratch, work.start, emit)
+        self._session = AgentSession(agent, scratch, work.start, emit)
         self._work, self._checks, self._commands = work, checks, commands
         self._limits, self._emit = limits, emit
 
