@@ -20,7 +20,7 @@ def configured(root, pattern):
     "pattern",
     [
         *("/notes", r"notes\*", ".\\notes\\", r"notes\*\*.txt", "notes//*", " notes"),
-        *("NOTES/", "cafe\u0301.txt", r"notes/\[hr\]"),
+        *("NOTES/", "cafe\u0301.txt", r"notes/\[hr\]", "{docs,notes}/**/*.{md, txt}"),
     ],
 )
 async def test_a_file_is_private_and_protected_however_its_pattern_is_spelled(tmp_path, pattern):
@@ -34,7 +34,7 @@ async def test_a_file_is_private_and_protected_however_its_pattern_is_spelled(tm
     ("pattern", "problem"),
     [
         *((outside, "workspace's top") for outside in ("~/shop/notes", r"C:\shop\notes", "../shop/notes")),
-        ("notes/**/*.{txt,md}", "list each one"),
+        ("{a,b}" * 40, "at most 10,000"),
         ("notes/[hr", "not closed"),
         ("notes/, *.txt", "its own quotes"),
     ],
@@ -42,6 +42,13 @@ async def test_a_file_is_private_and_protected_however_its_pattern_is_spelled(tm
 def test_a_pattern_that_can_match_nothing_is_refused_at_its_line(tmp_path, pattern, problem):
     with pytest.raises(ConfigError, match=rf"cascade\.toml:\d: .*{problem}"):
         configured(tmp_path, pattern)
+
+
+def test_a_pattern_that_guards_nothing_never_keeps_a_config_from_opening(tmp_path):
+    tables = {"workspace": {"include": ["../data", "*.{db,csv}", "!a.{db,csv}"], "keep": "[x"}}
+    workspace = load(write(tmp_path, {"cascade.toml": tables})).workspace
+    assert workspace.include == ("../data", "*.db", "*.csv", "!a.db", "!a.csv")
+    assert workspace.keep == ("[x",)
 
 
 def test_a_full_path_is_refused(tmp_path):

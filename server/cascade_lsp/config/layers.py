@@ -58,9 +58,8 @@ def project_layer(file: Path, text: str | None = None) -> dict[str, Any]:
     guards = {("workspace", "private"): project.workspace.private, ("gate", "protect"): project.gate.protect}
     for keys, listed in guards.items():
         for pattern in listed:
-            if patterns.is_full_path(pattern, file.parent):
-                problem = f"{'.'.join(keys)}: `{pattern}` must start at the workspace's top, not the disk's"
-                raise ConfigError(problem, file, files.line_of(keys, text))
+            if mistake := patterns.mistake_in(pattern, file.parent):
+                raise files.fault_at(keys, f"`{pattern}` {mistake}", file, text)
     return data
 
 

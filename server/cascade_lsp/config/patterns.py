@@ -2,28 +2,44 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+_MAX_PATTERNS = 10_000
 # Before any other character, a backslash has nothing to escape, and comes from a Windows path.
 _SEPARATOR = re.compile(r"(?:/|\\(?![ #!?\[\]{}]))+")
+_CHOICE = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
 _MISTAKES = {
     r"^!?(~/|[A-Za-z]:/)|(^!?|/)\.\.(/|$)": "must start at the workspace's top, and stay inside it",
-    r"(?<!\\)\{[^{}]*,[^{}]*\}": "cannot have a choice in braces, so list each one",
     r"(?<!\\)\[[^\]]*$": "has a [ that is not closed",
     r"(/|\*|\*\.\w+), ": "is several patterns, so give each its own quotes",
 }
 
 
-def cleaned(pattern: str) -> str:
-    """In .gitignore's syntax. Raises ValueError for what that cannot say."""
-    pattern = _SEPARATOR.sub("/", pattern.lstrip())
-    for mistake, problem in _MISTAKES.items():
-        if re.search(mistake, pattern):
-            raise ValueError(f"`{pattern}` {problem}")
-    return pattern
+def cleaned(typed: Iterable[str]) -> tuple[str, ...]:
+    """In .gitignore's syntax, which has no choice in braces."""
+    waiting = [_SEPARATOR.sub("/", pattern.lstrip()) for pattern in typed][::-1]
+    done: list[str] = []
+    while waiting:
+        pattern = waiting.pop()
+        if choice := _CHOICE.search(pattern):
+            before, after = pattern[: choice.start()], pattern[choice.end() :]
+            waiting += [before + each.strip() + after for each in reversed(choice[1].split(","))]
+        else:
+            done.append(pattern)
+        if len(done) > _MAX_PATTERNS:
+            raise ValueError(f"can stand for at most {_MAX_PATTERNS:,} patterns")
+    return tuple(done)
 
 
-def is_full_path(pattern: str, root: Path) -> bool:
+def mistake_in(pattern: str, root: Path) -> str | None:
+    """Why a cleaned pattern can match nothing."""
+    if _is_full_path(pattern, root):
+        return "must start at the workspace's top, not the disk's"
+    return next((problem for mistake, problem in _MISTAKES.items() if re.search(mistake, pattern)), None)
+
+
+def _is_full_path(pattern: str, root: Path) -> bool:
     """Whether it spells out the workspace's own place. A leading slash means the workspace's top."""
     path = PurePosixPath(pattern)
     tops = (top for top in (root.absolute(), root.resolve()) if top.name)

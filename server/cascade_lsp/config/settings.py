@@ -25,10 +25,7 @@ def _as_text(value: Any) -> Any:
 
 
 Strings = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
-PathPatterns = Annotated[
-    tuple[Annotated[str, AfterValidator(patterns.cleaned)], ...],
-    BeforeValidator(_listed, json_schema_input_type=str | list[str]),
-]
+PathPatterns = Annotated[Strings, AfterValidator(patterns.cleaned)]
 
 
 class Route(SettingsTable):
