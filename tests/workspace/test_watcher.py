@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cascade_lsp.workspace.watcher import Saves, saves
+from cascade_lsp.workspace.watcher import Saves
 from tests.projects import write
 
 FILES = {".gitignore": "build/\n", "a.py": "", "pkg/b.py": "", "build/out": "", "node_modules/x/index.js": ""}
@@ -62,20 +62,25 @@ async def test_folders_that_come_go_are_replaced_or_cease_to_be_ignored_are_foll
         assert await after_writing("build/out", "changed") == {"build/out"}
 
 
+async def test_an_ignored_file_is_followed_once_the_config_includes_it(tmp_path):
+    async with Saves(write(tmp_path, FILES)) as batches:
+        write(tmp_path, {"cascade.toml": {"workspace": {"include": ["build/out"]}}})
+        await collected(batches, "cascade.toml", "build/out")
+
+        both = {"build/other": "noise", "build/out": "changed"}
+        assert await collected(batches, "build/out", writing=lambda: write(tmp_path, both)) == {"build/out"}
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
 async def test_no_watch_is_spent_inside_an_ignored_folder(tmp_path):
     def watched(folder):
         inode = f" ino:{(tmp_path / folder).stat().st_ino:x} "
         return any(inode in info.read_text() for info in Path("/proc/self/fdinfo").iterdir() if info.exists())
 
-    write(tmp_path, FILES)
-    batches = saves(tmp_path)
-    waiting = asyncio.ensure_future(anext(batches))
-    async with asyncio.timeout(60):
+    async with Saves(write(tmp_path, FILES)) as batches, asyncio.timeout(60):
         while not watched("pkg"):
             await asyncio.sleep(0.02)
 
-    assert not any(map(watched, ("build", "node_modules", "node_modules/x")))
-    write(tmp_path, {"pkg/b.py": "changed"})
-    assert await waiting == {"pkg/b.py"}
-    await batches.aclose()
+        assert not any(map(watched, ("build", "node_modules", "node_modules/x")))
+        write(tmp_path, {"pkg/b.py": "changed"})
+        assert await anext(batches) == {"pkg/b.py"}

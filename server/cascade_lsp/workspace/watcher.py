@@ -10,13 +10,15 @@ import os
 import stat
 import sys
 import time
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
 import watchfiles
 
+from cascade_lsp.config.layers import load
 from cascade_lsp.config.paths import PROJECT_FILE
+from cascade_lsp.errors import ConfigError
 from cascade_lsp.events import Emit, Notice, ignore
 from cascade_lsp.workspace.ignore import Rules
 
@@ -33,18 +35,12 @@ _not_an_editors_own = watchfiles.DefaultFilter(ignore_dirs=())
 Stamp = tuple[int, int]
 
 
-async def saves(root: Path, *, emit: Emit = ignore) -> AsyncIterator[frozenset[str]]:
-    async with Saves(root, emit=emit) as batches:
-        async for names in batches:
-            yield names
-
-
 class Saves:
     """Watches while it is entered. Iterate over it for batches of relative paths."""
 
     def __init__(self, root: Path, *, emit: Emit = ignore) -> None:
         self._root, self._emit = root.resolve(), emit
-        self._rules = Rules(self._root)
+        self._rules = _rules(self._root)
         self.waiting: set[str] = set()
         """The next batch so far."""
         self._arrived = asyncio.Event()
@@ -146,7 +142,7 @@ class Saves:
             await events.aclose()
 
     def _reshapes(self, name: str, folders: Collection[str]) -> bool:
-        if name in folders or name.rpartition("/")[2] == ".gitignore":
+        if name in folders or name == PROJECT_FILE or name.rpartition("/")[2] == ".gitignore":
             return True
         return os.path.isdir(self._root / name) and name != "." and not self._rules.ignores(name, True)
 
@@ -164,7 +160,7 @@ class Saves:
         return folders
 
     def _survey(self) -> tuple[set[str], dict[str, Stamp]]:
-        rules, folders, stamps, todo = Rules(self._root), set(), {}, [""]
+        rules, folders, stamps, todo = _rules(self._root), set(), {}, [""]
         while todo:
             folder = todo.pop()
             with contextlib.suppress(OSError), os.scandir(self._root / folder) as entries:
@@ -215,6 +211,14 @@ class Saves:
         if dropped:
             advice = "the checks wait for the next save. If a check writes it, add it to .gitignore."
             self._emit(Notice(f"{dropped[0]} keeps changing while the checks run, so {advice}", warning=True))
+
+
+def _rules(root: Path) -> Rules:
+    """The snapshot's: a change to an included file can alter a check's result."""
+    try:
+        return Rules(root, load(root).workspace.include)
+    except ConfigError:
+        return Rules(root)
 
 
 def _stamp(status: os.stat_result) -> Stamp:
