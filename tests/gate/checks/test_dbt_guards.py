@@ -127,7 +127,9 @@ def left_out(nodes, macros=(), *, is_local=False, trusts_sql=False):
         trusts_sql=trusts_sql,
     )
     graph = graph_of({"people": ("select 1", {"materialized": "view"}), **nodes}, macros)
-    return sorted(key.rpartition(".")[2] for key in strays.find(project, graph, Side.BASE))
+    return sorted(
+        key.rpartition(".")[2] for key in strays.find(project, graph, Side.BASE, frozenset({"book"}))
+    )
 
 
 def hooked(hook, **config):
@@ -155,6 +157,8 @@ def tidy(body):
         ("refresh materialized view marts.totals", ""),
         ("call purge()", ""),
         ("select purge()", ""),
+        ("select audit.Book('{{ this }}')", ""),
+        ("{{ lib.tidy() }}", "{% do run_query('select 1, book (2)') %}"),
         ("do $$ begin perform purge(); end $$", ""),
         ("copy (select * from {{ this }}) to 's3://lake/a.csv'", ""),
         ("{{ lib.tidy() }}", "delete from {{ ref('history') }}"),

@@ -123,6 +123,26 @@ async def test_a_failure_has_the_next_run_read_a_source_that_is_only_counted(sto
     assert now.failed_tests == [f"{PROPERTIES}::unique_customers_customer_id"]
 
 
+async def test_a_stored_function_that_writes_is_called_by_neither_the_project_nor_a_change(store_on):
+    def model(function):
+        return f"{{{{ config(materialized='table') }}}} select raw.{function}(7) as n"
+
+    own = {f"models/{name}.sql": model(name) for name in ("book", "forget", "doubled")}
+    store = store_on("postgres", own)
+    async with gate_at(store.root, store.checks(), isolation="auto") as gate:
+        (before,) = (await gate.baseline()).checks
+        assert before.summary.startswith("4 built, 3 tests run; left out, as ")
+        assert [re.search("`(.*?)`", note)[1] for note in sorted(before.notes)] == ["book(…)", "forget(…)"]
+
+        change = edits(store.root, {CUSTOMERS: ("spent.total", 'RAW."number_of" (1) as total')})
+        verdict = await gate.judge(change, existing="fix")
+        assert verdict.status == "failed" and "it now calls number_of(), a stored function" in verdict.brief
+
+    write(store.root, {"models/doubled.sql": model("number_of")})
+    async with gate_at(store.root, store.checks(), isolation="auto") as gate:
+        assert "doubled would run `number_of(…)`" in " ".join((await gate.baseline()).checks[0].notes)
+
+
 async def test_a_model_with_no_tools_is_shown_the_parents_and_their_types(store_on, server):
     store = store_on("duckdb")
     server.configure(models={"small": {"price": {"input": 1, "output": 2}, "edits": "text"}})

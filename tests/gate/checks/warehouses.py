@@ -20,7 +20,18 @@ create schema dbt_me;
 create table dbt_me.customers as select 1 as id;
 create view dbt_me.dashboard as select * from dbt_me.customers;
 """
-PROCEDURE = "create procedure raw.wipe() language sql as 'delete from raw.people'"
+ROUTINES = """
+create procedure raw.wipe() language sql as 'delete from raw.people';
+create function raw.book(n int) returns int language plpgsql
+    as 'begin raise debug ''--''; UPDATE raw.sales AS s SET price = 0 WHERE id = n; return n; end';
+create function raw.number_of(n int) returns int stable language sql as 'select raw.book(n)';
+create function raw.forget(n int) returns int language sql
+    begin atomic delete from raw.sales where id = n returning id; end;
+create function raw.notebook(n int) returns int language sql begin atomic select n; end;
+create function raw.doubled(n int) returns int language plpgsql as '
+    -- nothing to drop
+    begin return 2 * raw.notebook(n); end';
+"""
 CUSTOMERS, SALES, PROPERTIES = "models/customers.sql", "models/sales.sql", "models/properties.yml"
 FILES = {
     "dbt_project.yml": "name: store\nprofile: store\n",
@@ -83,5 +94,5 @@ def store(root, port, files=()):
     root.mkdir()
     own = {"profiles.yml": yaml.safe_dump(profile), ".gitignore": "*.duckdb\n"}
     made = Store(write(root, {**FILES, **own, **dict(files)}), port, name)
-    made.sql(DATA + PROCEDURE * bool(port))
+    made.sql(DATA + ROUTINES * bool(port))
     return made

@@ -4,7 +4,6 @@ It is brought up to date by building only what follows a changed file or a chang
 """
 
 import hashlib
-import json
 import os
 import shutil
 import time
@@ -14,7 +13,7 @@ from functools import cache
 from pydantic import TypeAdapter
 
 from cascade_lsp.config.storage import write_atomically
-from cascade_lsp.gate.checks.dbt import strays, touched, warehouse
+from cascade_lsp.gate.checks.dbt import functions, strays, touched, warehouse
 from cascade_lsp.gate.checks.dbt.build import Builder, Results, failed, grows, made, outlasts_a_refresh
 from cascade_lsp.gate.checks.dbt.documents import Table
 from cascade_lsp.gate.checks.dbt.files import Stamp
@@ -87,8 +86,8 @@ def load(project: Project) -> Base | None:
     return Base(project, project.graph(project.cache / "base-manifest.json"), state)
 
 
-async def stamps(project: Project) -> dict[str, Stamp]:
-    return await off_loop(lambda stop: project.files.stamps({**os.environ, **project.command.env}))
+async def stamps(project: Project, writers: frozenset[str]) -> dict[str, Stamp]:
+    return await off_loop(lambda stop: project.files.stamps({**os.environ, **project.command.env}, writers))
 
 
 def needs_parsing(changed: set[str], old: dict[str, Stamp], new: dict[str, Stamp]) -> bool:
@@ -96,14 +95,15 @@ def needs_parsing(changed: set[str], old: dict[str, Stamp], new: dict[str, Stamp
 
 
 async def update(project: Project) -> Base:
-    job, files, old = project.job, await stamps(project), load(project)
+    writers = await functions.writing(project)
+    job, files, old = project.job, await stamps(project, writers), load(project)
     is_second_try = (project.tmp / "tried").exists()
     if old and not is_second_try and not _may_be_kept(project, old.state, files):
         old = None
     before = old.state.files if old else {}
     changed = {path for path in before.keys() | files.keys() if before.get(path) != files.get(path)}
     graph = old.graph if old and not needs_parsing(changed, before, files) else await project.parse(Side.BASE)
-    left_out = strays.find(project, graph, Side.BASE)
+    left_out = strays.find(project, graph, Side.BASE, writers)
     roots = None
     if old and not (changed and project.command.selects):
         roots = touched.by(changed, old.graph, graph, project.to.prefix)
@@ -202,19 +202,12 @@ def _sources(graph: Graph) -> dict[str, Table]:
 
 
 def _setup(project: Project) -> str:
-    variables = {name: value for name, value in os.environ.items() if name.startswith("DBT_")}
-    profile = json.dumps(project.to.profiles(Side.BASE), sort_keys=True, default=str)
-    variables |= {
-        name: value
-        for name, value in os.environ.items()
-        if f"'{name}'" in profile or f'"{name}\\"' in profile
-    }
     data = [
         disk.signature_of(f"{os.path.realpath(file)}{end}")
         for file in project.to.copies.values()
         for end in ("", ".wal")
     ]
-    return hashlib.sha256(repr([profile, sorted(variables.items()), data]).encode()).hexdigest()
+    return hashlib.sha256(repr([project.connection, data]).encode()).hexdigest()
 
 
 @cache

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from cascade_lsp.gate import roles
 from cascade_lsp.gate.checks.dbt import documents, sql, statements
 from cascade_lsp.gate.checks.dbt.documents import Table
 from cascade_lsp.gate.checks.job import Job
@@ -56,11 +57,15 @@ class Files:
         folder = str(self.settings.get("packages-install-path", "dbt_packages"))
         return self._job.site.files / self.folder / folder
 
-    def stamps(self, variables: dict[str, str]) -> dict[str, Stamp]:
-        """A file's stamp includes the values of the variables that it reads."""
+    def calls(self) -> set[str]:
+        return {name for path, content in self._contents() for name in calls_in(path, content)}
+
+    def stamps(self, variables: dict[str, str], writers: frozenset[str]) -> dict[str, Stamp]:
+        """A file's stamp includes the values of the variables that it reads, and the `writers` it calls."""
         stamps = {}
         for path, content in self._contents():
-            values = repr([variables.get(name.decode()) for name in _VARIABLE.findall(content)]).encode()
+            used = [variables.get(name.decode()) for name in _VARIABLE.findall(content)]
+            values = repr(used + sorted(writers and writers & calls_in(path, content))).encode()
             jinja = _for_the_parse(path, content)
             stamps[path] = Stamp(*(hashlib.sha256(part + values).hexdigest() for part in (content, jinja)))
         return stamps
@@ -92,6 +97,11 @@ class Files:
             is_read = path.endswith((".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja", ".dbtignore"))
             if is_read and not path.startswith("..") and (content := self.read(path)) is not None:
                 yield path, content
+
+
+def calls_in(path: str, content: bytes | None) -> frozenset[str]:
+    is_code = content and not path.endswith((".csv", ".md"))
+    return statements.calls(roles.text(content)) if is_code else frozenset()
 
 
 def _for_the_parse(path: str, content: bytes) -> bytes:

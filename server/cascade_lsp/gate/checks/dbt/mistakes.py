@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from cascade_lsp.gate import roles
 from cascade_lsp.gate.checks.dbt import documents, sql, writes
+from cascade_lsp.gate.checks.dbt.files import calls_in
 from cascade_lsp.gate.checks.dbt.manifest import Graph, is_stored, place
 from cascade_lsp.gate.checks.dbt.project import Project
 from cascade_lsp.gate.results import Finding
@@ -31,9 +32,14 @@ def in_new_tests(project: Project) -> Iterator[Finding]:
             yield Finding(f"it {reason}", path, 1, rule="writes")
 
 
-def find(project: Project, old: Graph | None, new: Graph, changed: Collection[str]) -> Iterator[Finding]:
+def find(
+    project: Project, old: Graph | None, new: Graph, changed: Collection[str], writers: frozenset[str]
+) -> Iterator[Finding]:
     for path in changed:
         before, after = project.job.original(path), project.files.read(path)
+        for name in sorted(writers and writers & (calls_in(path, after) - calls_in(path, before))):
+            message = f"it now calls {name}(), a stored function that could write to the database"
+            yield Finding(message, path, 1, rule="writes")
         if path.endswith(".sql") and (new.in_file(path) or new.macros_in(path)):
             yield from _tables_by_name(path, roles.text(after), new, old)
         elif path.endswith((".yml", ".yaml")) and path.rpartition("/")[2] != "dbt_project.yml":

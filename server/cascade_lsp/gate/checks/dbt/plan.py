@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cascade_lsp.gate.checks.dbt import base as bases
-from cascade_lsp.gate.checks.dbt import mistakes, strays, touched, warehouse
+from cascade_lsp.gate.checks.dbt import functions, mistakes, strays, touched, warehouse
 from cascade_lsp.gate.checks.dbt.base import Base
 from cascade_lsp.gate.checks.dbt.build import Builder, Results, failed, made, outlasts_a_refresh
 from cascade_lsp.gate.checks.dbt.documents import Table
@@ -115,15 +115,18 @@ class Plan:
 
 async def make(project: Project, base: Base | None) -> Plan:
     """Raises Mistaken or CannotRun for a change that must not be built."""
-    changed, files = set(project.job.changed or ()), await bases.stamps(project)
-    if base and not project.to.target.is_local:  # DuckDB can read any file, and a warehouse none.
-        changed &= files.keys() | base.state.files.keys()
+    writers = await functions.writing(project)
+    changed, files = set(project.job.changed or ()), await bases.stamps(project, writers)
+    if not project.to.target.is_local:  # DuckDB can read any file, and a warehouse none.
+        changed &= files.keys() | (base.state.files.keys() if base else set())
     if base and not bases.needs_parsing(changed, base.state.files, files):
         graph, left_out = base.graph, base.state.left_out
     else:
         graph = await project.parse(Side.CHANGE)
-        left_out = strays.find(project, graph, Side.CHANGE)
-    if findings := list(mistakes.find(project, base.graph if base else None, graph, sorted(changed))):
+        left_out = strays.find(project, graph, Side.CHANGE, writers)
+    if findings := list(
+        mistakes.find(project, base.graph if base else None, graph, sorted(changed), writers)
+    ):
         raise mistakes.Mistaken(findings)
     roots = touched.by(changed, base.graph, graph, project.to.prefix) if base else None
     affected = graph.downstream(graph.nodes if roots is None else roots) & graph.nodes.keys()

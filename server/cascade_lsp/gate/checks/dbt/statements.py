@@ -36,6 +36,7 @@ _PART = re.compile(
     re.I | re.S,
 )
 _MESSAGE = re.compile(r"\{[{%]-?\s*(?:do\s+)?(?:log|print|exceptions\.\w+)\s*\((?!.*\brun_query\b)", re.S)
+_CALL = re.compile(r'\b(\w++)"?\s*\(')
 _VALUE = r"[\w.]+(?:\([^()]*\))?"
 _JOINED = re.compile(rf"""['"]\s*[~+]\s*({_VALUE})(?:\s*[~+]\s*['"])?""")
 _BY_DBT = re.compile(
@@ -58,6 +59,12 @@ class Write:
 def find(text: str) -> tuple[Write, ...]:
     """In SQL, and in the strings of Jinja's tags, which may be sent as SQL."""
     return tuple(in_plain(_PART.sub(_code_of, sql.without_comments(text))))
+
+
+@lru_cache(maxsize=2048)
+def calls(text: str) -> frozenset[str]:
+    """Each name that may be called as a function, in lower case and without its schema."""
+    return frozenset(_CALL.findall(_PART.sub(_code_of, sql.without_comments(text)).lower()))
 
 
 def in_plain(text: str) -> Iterator[Write]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from cascade_lsp.gate.checks.dbt import schemas, statements
 from cascade_lsp.gate.checks.dbt.build import Results, failed
-from cascade_lsp.gate.checks.dbt.documents import Table
+from cascade_lsp.gate.checks.dbt.documents import Table, table
 from cascade_lsp.gate.checks.dbt.manifest import TESTS, Graph, hooks, is_stored, materialized
 from cascade_lsp.gate.checks.dbt.profiles import Side
 from cascade_lsp.gate.checks.dbt.project import Project
@@ -19,13 +19,13 @@ _ELSEWHERE = re.compile(r"^[/\\~]|:|\.\.|\{[{%]|^(?:\w+=[^/]*)?$")  # The last i
 _TEMPORARY = re.compile(r"\btemp(?:orary)?\s+(?:table|view)\s+(?:if\s+not\s+exists\s+)?(\w+)", re.I)
 
 
-def find(project: Project, graph: Graph, side: Side) -> dict[str, str]:
-    """With the reason for each. Raises CannotRun if nothing can be built."""
+def find(project: Project, graph: Graph, side: Side, writers: frozenset[str]) -> dict[str, str]:
+    """With the reason for each. `writers` are stored functions. Raises CannotRun if nothing can be built."""
     schema, is_a_copy = project.to.schema(side), project.job.site.is_scratch
     views = {node["alias"].lower() for node in graph.nodes.values() if materialized(node) == "view"}
     found = {}
     for key, node in graph.nodes.items():
-        why = _own_sql(project, graph, node, schema or "", views) or _place(node, schema, is_a_copy)
+        why = _own_sql(project, graph, node, schema or "", views, writers) or _place(node, schema, is_a_copy)
         if why and node["resource_type"] == "operation":
             raise CannotRun(f"an on-run-start or on-run-end hook {why}")
         if why:
@@ -61,14 +61,16 @@ def excused(graph: Graph, results: Results, left_out: Mapping[str, str]) -> Resu
     return results | {key: {"status": "no-op", "message": None} for key in unbuilt}
 
 
-def _own_sql(project: Project, graph: Graph, node: Table, schema: str, views: Collection[str]) -> str | None:
+def _own_sql(
+    project: Project, graph: Graph, node: Table, schema: str, views: Collection[str], writers: frozenset[str]
+) -> str | None:
     """Each statement in a node's hooks, code and macros must be seen to stay in scratch."""
     if project.trusts_sql or node["resource_type"] == "analysis":
         return None
     macros = graph.in_hooks([node]) | graph.called_by([node["unique_id"]])
     code = [*hooks(node), node.get("raw_code", ""), *graph.code_of(macros)]
     this = (node.get("schema") or schema, node.get("alias") or "")
-    for write in _writes(graph, node, code):
+    for write in _writes(graph, node, code, writers):
         if write.kind == "file":
             stays = project.to.target.is_local and _is_in_the_copy(write.target, project.job.site.is_scratch)
         elif project.to.target.is_local:
@@ -85,16 +87,20 @@ def _own_sql(project: Project, graph: Graph, node: Table, schema: str, views: Co
     return None
 
 
-def _writes(graph: Graph, node: Table, code: list[str]) -> Iterator[Write]:
+def _writes(graph: Graph, node: Table, code: list[str], writers: frozenset[str]) -> Iterator[Write]:
     for text in code:
         yield from statements.find(text)
+    materialization = graph.code_of(graph.materializing(node))
+    arguments = table(table(node.get("test_metadata")).get("kwargs")).values()  # A test's are SQL too.
+    for text in (*code, *materialization, *map(str, arguments)) if writers else ():
+        yield from (Write("routine", "", f"{name}(…)") for name in sorted(writers & statements.calls(text)))
     for hook in hooks(node):
         yield from (Write("routine", "", call[:120]) for call in _FOR_ITS_EFFECT.findall(hook))
     if node.get("language") == "python":
         yield from statements.in_plain(node["raw_code"])
         yield from (Write("routine", "", f"{call}…)") for call in _SAVES_A_FRAME.findall(node["raw_code"]))
     # A materialization has many ways to work out its own table, so only the names in it are judged.
-    for text in graph.code_of(graph.materializing(node)):
+    for text in materialization:
         yield from (w for w in statements.find(text) if not re.match(r"\{\{(?!.*(ref|source)\()", w.target))
 
 
