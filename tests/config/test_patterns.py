@@ -20,7 +20,14 @@ def configured(root, pattern):
     "pattern",
     [
         *("/notes", r"notes\*", ".\\notes\\", r"notes\*\*.txt", "notes//*", " notes"),
-        *("NOTES/", "cafe\u0301.txt", r"notes/\[hr\]", "{docs,notes}/**/*.{md, txt}"),
+        *(
+            "NOTES/",
+            "cafe\u0301.txt",
+            r"notes/\[hr\]",
+            "{docs,notes}/**/*.{md, txt}",
+            r"*\.txt",
+            "[!A-Z]*.txt",
+        ),
     ],
 )
 async def test_a_file_is_private_and_protected_however_its_pattern_is_spelled(tmp_path, pattern):

@@ -6,19 +6,20 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 _MAX_PATTERNS = 10_000
-# Before any other character, a backslash has nothing to escape, and comes from a Windows path.
+# Before any other character, a backslash may be a needless escape or come from a Windows path.
 _SEPARATOR = re.compile(r"(?:/|\\(?![ #!?\[\]{}]))+")
 _CHOICE = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
 _MISTAKES = {
     r"^!?(~/|[A-Za-z]:/)|(^!?|/)\.\.(/|$)": "must start at the workspace's top, and stay inside it",
     r"(?<!\\)\[[^\]]*$": "has a [ that is not closed",
-    r"(/|\*|\*\.\w+), ": "is several patterns, so give each its own quotes",
+    r"(/|\*|\*\.\w+), ": "is several patterns, so give each its own quotes, or escape the space",
 }
 
 
 def cleaned(typed: Iterable[str]) -> tuple[str, ...]:
-    """In .gitignore's syntax, which has no choice in braces."""
-    waiting = [_SEPARATOR.sub("/", pattern.lstrip()) for pattern in typed][::-1]
+    """In .gitignore's syntax, which has no choice in braces. One that can be read in two ways gives both."""
+    readings = (dict.fromkeys((pattern, _SEPARATOR.sub("/", pattern.lstrip()))) for pattern in typed)
+    waiting = [pattern for each in readings for pattern in each][::-1]
     done: list[str] = []
     while waiting:
         pattern = waiting.pop()

@@ -62,10 +62,15 @@ class LooseGlobs:
     """Letter case never matters, nor how an accent is stored: on some disks they do not."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        self._globs = Globs(_folded(pattern).removeprefix("./") for pattern in patterns)
+        lines = [pattern.removeprefix("./") for pattern in patterns]
+        self._folded = Globs(map(_folded, lines))
+        # Folding widens a negation, and must not uncover what the patterns name exactly.
+        self._exact = Globs(lines if any("!" in line or "[^" in line for line in lines) else ())
 
     def covers(self, path: str, folder: bool = False) -> bool:
-        return bool(self._globs) and self._globs.covers(_folded(path), folder)
+        if not self._folded:
+            return False
+        return self._folded.covers(_folded(path), folder) or self._exact.covers(path, folder)
 
 
 def _folded(text: str) -> str:
