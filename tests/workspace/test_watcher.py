@@ -77,7 +77,8 @@ async def test_no_watch_is_spent_inside_an_ignored_folder(tmp_path):
         inode = f" ino:{(tmp_path / folder).stat().st_ino:x} "
         return any(inode in info.read_text() for info in Path("/proc/self/fdinfo").iterdir() if info.exists())
 
-    async with Saves(write(tmp_path, FILES)) as batches, asyncio.timeout(60):
+    files = {**FILES, "cascade.toml": {"workspace": {"include": [".env.test"]}}}
+    async with Saves(write(tmp_path, files)) as batches, asyncio.timeout(60):
         while not watched("pkg"):
             await asyncio.sleep(0.02)
 

@@ -78,6 +78,10 @@ class Rules:
         """Whether a relative path, which need not exist, is left out of the snapshot."""
         return self.kind(path, folder) in ("ignored", "dependency")
 
+    def is_only_searched(self, folder: str) -> bool:
+        """Whether it is ignored, and no included path spells out a way into it."""
+        return self.kind(folder, True) == "searched" and not self._include.leads_into(folder)
+
     def is_outside_checkout(self, path: str) -> bool:
         """Whether a file there would take the place of one that git tracks and has not checked out."""
         repository = self._scope(path.rpartition("/")[0]).repository

@@ -144,7 +144,7 @@ class Saves:
     def _reshapes(self, name: str, folders: Collection[str]) -> bool:
         if name in folders or name == PROJECT_FILE or name.rpartition("/")[2] == ".gitignore":
             return True
-        return os.path.isdir(self._root / name) and name != "." and not self._rules.ignores(name, True)
+        return os.path.isdir(self._root / name) and name != "." and _is_watched(self._rules, name)
 
     def _matters(self, name: str) -> bool:
         if name == PROJECT_FILE:
@@ -170,11 +170,9 @@ class Saves:
                         f"{folder}/{entry.name}".lstrip("/"),
                         entry.is_dir(follow_symlinks=False),
                     )
-                    if name != PROJECT_FILE and rules.ignores(name, is_folder):
-                        continue
-                    if is_folder:
+                    if is_folder and _is_watched(rules, name):
                         todo.append(name)
-                    else:
+                    elif not is_folder and (name == PROJECT_FILE or not rules.ignores(name)):
                         with contextlib.suppress(OSError):
                             stamps[name] = _stamp(entry.stat())
         self._rules = rules
@@ -209,7 +207,7 @@ class Saves:
             self.waiting.add(name)
             self._arrived.set()
         if dropped:
-            advice = "the checks wait for the next save. If a check writes it, add it to .gitignore."
+            advice = "the checks wait for a save. If a check writes it, add it to .gitignore, not `include`."
             self._emit(Notice(f"{dropped[0]} keeps changing while the checks run, so {advice}", warning=True))
 
 
@@ -219,6 +217,10 @@ def _rules(root: Path) -> Rules:
         return Rules(root, load(root).workspace.include)
     except ConfigError:
         return Rules(root)
+
+
+def _is_watched(rules: Rules, folder: str) -> bool:
+    return not (rules.ignores(folder, True) or rules.is_only_searched(folder))
 
 
 def _stamp(status: os.stat_result) -> Stamp:
