@@ -7,6 +7,7 @@ import pytest
 
 from cascade_lsp.config.settings import Check
 from cascade_lsp.gate.checks.dbt import increments, mistakes, strays, values
+from cascade_lsp.gate.checks.dbt.files import calls_in
 from cascade_lsp.gate.checks.dbt.manifest import Graph
 from cascade_lsp.gate.checks.dbt.profiles import Side
 from cascade_lsp.gate.checks.registry import kind_named
@@ -134,6 +135,12 @@ def left_out(nodes, macros=(), *, is_local=False, trusts_sql=False):
 
 def hooked(hook, **config):
     return {"hooked": ("select 1", {"post-hook": [{"sql": hook}], **config})}
+
+
+def test_settings_call_a_function_only_where_they_hold_sql():
+    properties = b"models: [{description: A book (paper), tests: [{unique: {where: 'raw.Stamp(1) = 1'}}]}]"
+    assert calls_in("models/properties.yml", properties) == {"stamp"}
+    assert left_out({"a": ("select 1", {"where": "book(1) = 1"}), "b": ("select 'book(1)'", {})}) == ["a"]
 
 
 def tidy(body):

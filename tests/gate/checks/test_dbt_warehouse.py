@@ -138,9 +138,22 @@ async def test_a_stored_function_that_writes_is_called_by_neither_the_project_no
         verdict = await gate.judge(change, existing="fix")
         assert verdict.status == "failed" and "it now calls number_of(), a stored function" in verdict.brief
 
-    write(store.root, {"models/doubled.sql": model("number_of")})
+    replace = "create or replace function raw.notebook(n int) returns int language sql begin atomic {}; end"
+    store.sql(replace.format("select raw.book(n)"))
     async with gate_at(store.root, store.checks(), isolation="auto") as gate:
-        assert "doubled would run `number_of(…)`" in " ".join((await gate.baseline()).checks[0].notes)
+        (now,) = (await gate.baseline()).checks
+    store.sql(replace.format("select n"))
+    assert "doubled would run `doubled(…)`" in " ".join(now.notes)
+
+
+async def test_a_database_that_is_not_there_is_named_as_the_cause(store_on):
+    store = store_on("postgres")
+    profile = (store.root / "profiles.yml").read_text().replace("dbname: ", "dbname: no_")
+    async with gate_at(
+        write(store.root, {"profiles.yml": profile}), store.checks(), isolation="auto"
+    ) as gate:
+        (result,) = (await gate.baseline()).checks
+    assert result.status == "skipped" and f'"no_{store.database}" does not exist' in result.summary
 
 
 async def test_a_model_with_no_tools_is_shown_the_parents_and_their_types(store_on, server):

@@ -30,7 +30,9 @@ create function raw.forget(n int) returns int language sql
 create function raw.notebook(n int) returns int language sql begin atomic select n; end;
 create function raw.doubled(n int) returns int language plpgsql as '
     -- nothing to drop
-    begin return 2 * raw.notebook(n); end';
+    /* Create nothing. */
+    begin raise debug ''no call''; return 2 * raw.notebook(n) + log(1); end';
+create function raw.log() returns trigger language plpgsql as 'begin delete from raw.sales; return new; end';
 """
 CUSTOMERS, SALES, PROPERTIES = "models/customers.sql", "models/sales.sql", "models/properties.yml"
 FILES = {

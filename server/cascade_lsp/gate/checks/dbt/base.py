@@ -4,6 +4,7 @@ It is brought up to date by building only what follows a changed file or a chang
 """
 
 import hashlib
+import json
 import os
 import shutil
 import time
@@ -47,6 +48,8 @@ class State:
     """The data tests that the latest attempt failed. The cause may be a change that no stamp shows."""
     has_values: bool = False
     """Some of the results come from a check with `show_rows`."""
+    writers: frozenset[str] = frozenset()
+    """The stored functions that could write."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,9 @@ def needs_parsing(changed: set[str], old: dict[str, Stamp], new: dict[str, Stamp
 async def update(project: Project) -> Base:
     writers = await functions.writing(project)
     job, files, old = project.job, await stamps(project, writers), load(project)
+    if old and old.state.writers != writers:  # No attempt may go by the old list, even if this build stops.
+        (project.cache / "base.json").unlink()
+        old = None
     is_second_try = (project.tmp / "tried").exists()
     if old and not is_second_try and not _may_be_kept(project, old.state, files):
         old = None
@@ -121,7 +127,7 @@ async def update(project: Project) -> Base:
         keys &= state.results.keys() if project.command.selects else keys
     else:
         await project.start_from_the_users_data()
-        state, keys = State(_setup(project), time.time()), None
+        state, keys = State(_setup(project), time.time(), writers=writers), None
     state.snapshot, state.files, state.left_out = job.snapshot, files, left_out
     state.doubted = []
     state.has_values |= project.shows_rows
@@ -202,12 +208,19 @@ def _sources(graph: Graph) -> dict[str, Table]:
 
 
 def _setup(project: Project) -> str:
+    variables = {name: value for name, value in os.environ.items() if name.startswith("DBT_")}
+    profile = json.dumps(project.to.profiles(Side.BASE), sort_keys=True, default=str)
+    variables |= {
+        name: value
+        for name, value in os.environ.items()
+        if f"'{name}'" in profile or f'"{name}\\"' in profile
+    }
     data = [
         disk.signature_of(f"{os.path.realpath(file)}{end}")
         for file in project.to.copies.values()
         for end in ("", ".wal")
     ]
-    return hashlib.sha256(repr([project.connection, data]).encode()).hexdigest()
+    return hashlib.sha256(repr([profile, sorted(variables.items()), data]).encode()).hexdigest()
 
 
 @cache

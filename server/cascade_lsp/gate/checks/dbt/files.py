@@ -57,9 +57,6 @@ class Files:
         folder = str(self.settings.get("packages-install-path", "dbt_packages"))
         return self._job.site.files / self.folder / folder
 
-    def calls(self) -> set[str]:
-        return {name for path, content in self._contents() for name in calls_in(path, content)}
-
     def stamps(self, variables: dict[str, str], writers: frozenset[str]) -> dict[str, Stamp]:
         """A file's stamp includes the values of the variables that it reads, and the `writers` it calls."""
         stamps = {}
@@ -100,8 +97,9 @@ class Files:
 
 
 def calls_in(path: str, content: bytes | None) -> frozenset[str]:
-    is_code = content and not path.endswith((".csv", ".md"))
-    return statements.calls(roles.text(content)) if is_code else frozenset()
+    if path.endswith((".yml", ".yaml")):
+        return statements.calls_in_settings(documents.load(content))
+    return frozenset() if path.endswith((".csv", ".md")) else statements.calls(roles.text(content))
 
 
 def _for_the_parse(path: str, content: bytes) -> bytes:

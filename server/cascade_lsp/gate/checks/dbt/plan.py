@@ -115,7 +115,7 @@ class Plan:
 
 async def make(project: Project, base: Base | None) -> Plan:
     """Raises Mistaken or CannotRun for a change that must not be built."""
-    writers = await functions.writing(project)
+    writers = base.state.writers if base else await functions.writing(project)
     changed, files = set(project.job.changed or ()), await bases.stamps(project, writers)
     if not project.to.target.is_local:  # DuckDB can read any file, and a warehouse none.
         changed &= files.keys() | (base.state.files.keys() if base else set())

@@ -57,17 +57,6 @@ class Project:
         self.to = profiles.choose(job, self.command, self.files.settings, self._databases)
         self._copy: Path | None = None
 
-    @property
-    def connection(self) -> str:
-        """A digest of the profile, and of the variables that it or dbt reads."""
-        profile = json.dumps(self.to.profiles(Side.BASE), sort_keys=True, default=str)
-        variables = sorted(
-            (name, value)
-            for name, value in os.environ.items()
-            if name.startswith("DBT_") or f"'{name}'" in profile or f'"{name}\\"' in profile
-        )
-        return hashlib.sha256(repr([profile, variables]).encode()).hexdigest()
-
     @asynccontextmanager
     async def opened(self) -> AsyncIterator["Project"]:
         """Unconfined, a save and `cascade gate` share one cache, so they take turns."""

@@ -8,6 +8,8 @@ from functools import lru_cache
 from cascade_lsp.gate.checks.dbt import sql
 
 UNKNOWN = "?"
+PROSE = ("description", "meta", "label")
+"""The settings that hold no SQL."""
 _NAME = r"""(?:\{\{.*?\}\}|\{\w*\}|%s|[\w.$`-]|"(?:\{\{.*?\}\}|[\w.$ -])+")++"""
 _ALIASED = rf"\s+(?:only\s+)?{_NAME}\s+(?:(?:as\s+)?\w+\s+)?"
 _VERBS = {
@@ -65,6 +67,16 @@ def find(text: str) -> tuple[Write, ...]:
 def calls(text: str) -> frozenset[str]:
     """Each name that may be called as a function, in lower case and without its schema."""
     return frozenset(_CALL.findall(_PART.sub(_code_of, sql.without_comments(text)).lower()))
+
+
+def calls_in_settings(value: object, inside: tuple[int, ...] = ()) -> frozenset[str]:
+    """A test's arguments, a filter and a variable are SQL too."""
+    if isinstance(value, str):
+        return calls(value)
+    if id(value) in inside or not isinstance(value, dict | list):  # An anchor may hold itself.
+        return frozenset()
+    inner = [each for key, each in value.items() if key not in PROSE] if isinstance(value, dict) else value
+    return frozenset[str]().union(*(calls_in_settings(each, (*inside, id(value))) for each in inner))
 
 
 def in_plain(text: str) -> Iterator[Write]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from cascade_lsp.gate.checks.dbt import schemas, statements
 from cascade_lsp.gate.checks.dbt.build import Results, failed
-from cascade_lsp.gate.checks.dbt.documents import Table, table
+from cascade_lsp.gate.checks.dbt.documents import Table
 from cascade_lsp.gate.checks.dbt.manifest import TESTS, Graph, hooks, is_stored, materialized
 from cascade_lsp.gate.checks.dbt.profiles import Side
 from cascade_lsp.gate.checks.dbt.project import Project
@@ -91,9 +91,9 @@ def _writes(graph: Graph, node: Table, code: list[str], writers: frozenset[str])
     for text in code:
         yield from statements.find(text)
     materialization = graph.code_of(graph.materializing(node))
-    arguments = table(table(node.get("test_metadata")).get("kwargs")).values()  # A test's are SQL too.
-    for text in (*code, *materialization, *map(str, arguments)) if writers else ():
-        yield from (Write("routine", "", f"{name}(…)") for name in sorted(writers & statements.calls(text)))
+    settings = [*code, *materialization, node["config"], node.get("test_metadata")]
+    for name in sorted(writers and writers & statements.calls_in_settings(settings)):
+        yield Write("routine", "", f"{name}(…)")
     for hook in hooks(node):
         yield from (Write("routine", "", call[:120]) for call in _FOR_ITS_EFFECT.findall(hook))
     if node.get("language") == "python":

@@ -96,7 +96,7 @@ async def ask(project: Project, steps: Mapping[K, Table]) -> dict[K, Table]:
         given = list(map(json.loads, re.findall(r"^cascade: (.*)", done.stdout, re.M)))
         if len(given) < len(batch):
             said = re.sub(
-                r"^cascade: .*|\w+ Error( in sql_op.*)?$", "", str(project.stopped(done)), flags=re.M
+                r"^cascade: .*|\w+ Error( in sql_op[^)\n]*\)|$)", "", str(project.stopped(done)), flags=re.M
             )
             given.append({"error": " ".join(said.split())[:300]})
             errors += 1

@@ -100,7 +100,7 @@ def _in_yaml(value: Any, place: str, inside: tuple[int, ...] = ()) -> Iterator[t
         for key, inner in value.items():
             if re.fullmatch(rf"\+?({_SETTING})", str(key)):
                 yield f"a {str(key).lstrip('+')}", place + repr(inner)
-            elif key not in ("description", "meta", "label"):
+            elif key not in statements.PROSE:
                 yield from _in_yaml(inner, f"{place}/{key}", inside)
     elif isinstance(value, list):
         for inner in value:
