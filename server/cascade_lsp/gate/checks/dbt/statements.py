@@ -60,13 +60,13 @@ class Write:
 @lru_cache(maxsize=2048)  # Many nodes call the same macros.
 def find(text: str) -> tuple[Write, ...]:
     """In SQL, and in the strings of Jinja's tags, which may be sent as SQL."""
-    return tuple(in_plain(_PART.sub(_code_of, sql.without_comments(text))))
+    return tuple(in_plain(_code(text)))
 
 
 @lru_cache(maxsize=2048)
 def calls(text: str) -> frozenset[str]:
     """Each name that may be called as a function, in lower case and without its schema."""
-    return frozenset(_CALL.findall(_PART.sub(_code_of, sql.without_comments(text)).lower()))
+    return frozenset(_CALL.findall(_code(text).lower()))
 
 
 def calls_in_settings(value: object, inside: tuple[int, ...] = ()) -> frozenset[str]:
@@ -130,6 +130,10 @@ def _values_of(variable: str, code: Sequence[str]) -> Iterator[str]:
                     given = list(sql.arguments(text, call.end()))
                     named = [each.partition("=")[2] for each in given if re.match(rf"{variable} ?=", each)]
                     yield [*named, *given[index:], default][0].strip()
+
+
+def _code(text: str) -> str:
+    return _PART.sub(_code_of, sql.without_comments(text))
 
 
 def _code_of(part: re.Match[str]) -> str:
