@@ -32,6 +32,8 @@ _QUOTED = re.compile(r"^(`{3,}).*?(?:^\1|\Z)|`[^`\n]+`", re.M | re.S)
 
 def taken(message: Message, tools: Sequence[Tool]) -> Message:
     """The message with each whole, tagged call moved from its text to its calls. Quoted ones stay."""
+    if not tools:
+        return message
     text, words, calls = message.text, "", list(message.calls)
     position = kept = 0
     while len(calls) < MAX_CALLS and (start := _START.search(text, position)):
@@ -46,7 +48,7 @@ def taken(message: Message, tools: Sequence[Tool]) -> Message:
         # A server may hand over a call that it has also left in the text.
         if not any((call.name, call.arguments) == (name, arguments) for call in message.calls):
             calls.append(ToolCall(new_id(), name, arguments))
-    if not kept or not tools:
+    if not kept:
         return message
     return replace(message, text=_WRAPPER.sub("", words + text[kept:]).strip(), calls=tuple(calls))
 
