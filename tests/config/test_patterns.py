@@ -4,7 +4,7 @@ import pytest
 
 from cascade_lsp.config.layers import load
 from cascade_lsp.errors import ConfigError
-from cascade_lsp.gate.patterns import Patterns
+from cascade_lsp.workspace.globs import LooseGlobs
 from cascade_lsp.workspace.scratch import lease
 from tests.projects import write
 
@@ -34,7 +34,7 @@ async def test_a_file_is_private_and_protected_however_its_pattern_is_spelled(tm
     config = configured(tmp_path, pattern)
     async with lease(tmp_path.resolve(), config.workspace, secrets=()) as scratch:
         assert [scratch.is_private(path) for path in (FILE, "public.py")] == [True, False]
-    assert Patterns(config.gate.protect).match(FILE)
+    assert LooseGlobs(config.gate.protect).covers(FILE)
 
 
 @pytest.mark.parametrize(

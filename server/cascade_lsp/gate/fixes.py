@@ -12,9 +12,9 @@ from cascade_lsp.config.settings import Check
 from cascade_lsp.errors import Refused
 from cascade_lsp.events import Emit, Notice, Stepped
 from cascade_lsp.gate.checks.job import last_line
-from cascade_lsp.gate.patterns import Patterns
 from cascade_lsp.workspace import syntax
 from cascade_lsp.workspace.changes import Change, ChangeSet
+from cascade_lsp.workspace.globs import LooseGlobs
 from cascade_lsp.workspace.scratch import Scratch
 from cascade_lsp.workspace.text_form import plain
 
@@ -58,11 +58,11 @@ async def fixed(
 
 def _own_files(check: Check, changes: ChangeSet) -> Iterator[str]:
     """As the command must name them, from its folder."""
-    wanted, folder = Patterns(check.paths), PurePosixPath(check.cwd.replace("\\", "/"))
+    wanted, folder = LooseGlobs(check.paths), PurePosixPath(check.cwd.replace("\\", "/"))
     only_python = _FOR_PYTHON.search(str(check.fix))
     for change in changes:
         path = PurePosixPath(change.path)
-        is_covered = path.is_relative_to(folder) and (not check.paths or wanted.match(change.path))
+        is_covered = path.is_relative_to(folder) and (not check.paths or wanted.covers(change.path))
         if change.after is not None and is_covered and (path.suffix in (".py", ".pyi") or not only_python):
             name = path.relative_to(folder).as_posix()
             yield f"./{name}" if name.startswith(("-", "@")) else name

@@ -15,10 +15,10 @@ from cascade_lsp.events import CheckEnded, CheckStarted, Emit, ignore
 from cascade_lsp.gate import network
 from cascade_lsp.gate.checks.job import Broken, CannotRun, Job, TimedOut
 from cascade_lsp.gate.checks.registry import kind_named
-from cascade_lsp.gate.patterns import Patterns
 from cascade_lsp.gate.quoting import quoted
 from cascade_lsp.gate.results import CheckResult, GateResult
 from cascade_lsp.redaction.output import Secrets
+from cascade_lsp.workspace.globs import LooseGlobs
 from cascade_lsp.workspace.secrets import gather
 from cascade_lsp.workspace.site import Site
 
@@ -41,7 +41,7 @@ def validate(checks: Sequence[Check]) -> None:
 def started_by(checks: Sequence[Check], saved: Collection[str]) -> tuple[Check, ...]:
     on_save = (check for check in checks if "save" in check.on)
     return tuple(
-        check for check in on_save if not check.paths or any(map(Patterns(check.paths).match, saved))
+        check for check in on_save if not check.paths or any(map(LooseGlobs(check.paths).covers, saved))
     )
 
 

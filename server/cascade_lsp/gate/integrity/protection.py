@@ -15,9 +15,9 @@ from cascade_lsp.gate.edits import python
 from cascade_lsp.gate.edits.suite import Suite
 from cascade_lsp.gate.integrity import tables, tampering
 from cascade_lsp.gate.integrity.scripts import Scripts
-from cascade_lsp.gate.patterns import Patterns
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.workspace.changes import Change, ChangeSet
+from cascade_lsp.workspace.globs import LooseGlobs
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,10 @@ class Protection:
     ) -> None:
         """`links` has the place that each symbolic link leads to, which is where an edit of it lands."""
         self._checks, self._files, self._original = settings.checks, files, original
-        self._lifted = [Patterns(allow_edit)]
-        self._by_user = Patterns(settings.protect)
+        self._lifted = [LooseGlobs(allow_edit)]
+        self._by_user = LooseGlobs(settings.protect)
         self._by_kinds = [
-            (check.name, Patterns(kind_named(check.kind).protected(check, original)))
+            (check.name, LooseGlobs(kind_named(check.kind).protected(check, original)))
             for check in self._checks
         ]
         self._scripts = Scripts(self._checks, original)
@@ -60,10 +60,10 @@ class Protection:
         }
 
     def is_lifted(self, path: str) -> bool:
-        return any(patterns.match(path) for patterns in self._lifted)
+        return any(patterns.covers(path) for patterns in self._lifted)
 
     def lift(self, pattern: str) -> None:
-        self._lifted.append(Patterns([pattern]))
+        self._lifted.append(LooseGlobs([pattern]))
 
     def is_protected(self, path: str) -> bool:
         """Whether the file belongs to the checks. Of such files, only tests can be edited at all."""
@@ -109,14 +109,14 @@ class Protection:
         return roles.is_fixtures(path) or roles.is_test(path) or self.suite.has(path)
 
     def _whole_file(self, path: str) -> str | None:
-        if self._by_user.match(path):
+        if self._by_user.covers(path):
             return "is protected by `protect` in cascade.toml"
         if roles.is_check_setting(path) and not roles.is_fixtures(path):
             return "configures the checks"
         if (check := self._scripts.files.get(path.lower())) and not self._is_test_module(path):
             return f"is part of the check `{check}`"
         for name, patterns in self._by_kinds:
-            if patterns.match(path):
+            if patterns.covers(path):
                 return f"is part of the check `{name}`"
         for report in (posixpath.join(check.cwd, check.report) for check in self._checks if check.report):
             if posixpath.normpath(report).lower() == path.lower():

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from cascade_lsp.config.settings import Check
 from cascade_lsp.gate.checks.registry import kind_named
-from cascade_lsp.gate.patterns import Patterns
 from cascade_lsp.gate.results import CheckResult
 from cascade_lsp.onboarding.doctor.diagnosis import Diagnosis
 from cascade_lsp.workspace import languages
 from cascade_lsp.workspace.changes import Change, ChangeSet
+from cascade_lsp.workspace.globs import LooseGlobs
 from cascade_lsp.workspace.scratch import Scratch
 
 _NONSENSE = b")(}{ ][ broken by cascade doctor \"'\n"
@@ -16,10 +16,10 @@ _NONSENSE = b")(}{ ][ broken by cascade doctor \"'\n"
 
 def broken_code(check: Check, scratch: Scratch, is_protected: Callable[[str], bool]) -> ChangeSet:
     """The code that a model could change. Tests stay as they are, since the question is what they import."""
-    kind, started_by = kind_named(check.kind), Patterns(check.paths)
+    kind, started_by = kind_named(check.kind), LooseGlobs(check.paths)
     changes = []
     for path in scratch.files:
-        is_code = languages.is_code(path) and (not check.paths or started_by.match(path))
+        is_code = languages.is_code(path) and (not check.paths or started_by.covers(path))
         if is_code and not is_protected(path) and not (scratch.workspace / path).is_symlink():
             content = scratch.original(path) or b""
             changes.append(Change(path, content, kind.spoil(check, path, content) or _NONSENSE))
